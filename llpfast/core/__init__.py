@@ -1,0 +1,1 @@
+"""Data layout, objectives, solver and threads: arrays in, arrays out."""

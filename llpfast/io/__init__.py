@@ -1,0 +1,1 @@
+"""Users' tables, model files and the on-disk feature store."""

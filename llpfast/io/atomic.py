@@ -1,0 +1,73 @@
+"""Outputs that appear whole or not at all, and never replace an input."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """Make sure that a file can be written at `path`, before any long work starts.
+
+    Parameters
+    ----------
+    path : path-like
+    inputs : iterable of path-like
+        Files that `path` must not replace, under any of their names. Other outputs may be listed too.
+
+    Returns
+    -------
+    Path
+        The real path: symbolic links are followed, as `open` follows them.
+
+    Raises
+    ------
+    ValueError
+        If `path` is an input, is no regular file, or cannot be written.
+    """
+    target = Path(os.path.realpath(path))
+    try:
+        for source in inputs:
+            if _same_file(target, Path(os.path.realpath(source))):
+                raise ValueError(f"Writing {path} would overwrite {source}. Choose another output name.")
+        if not target.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
+        # Not `target`: the link behind /dev/stdout may lead to a pipe that has no path.
+        if Path(path).exists() and not Path(path).is_file():
+            raise ValueError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise ValueError(f"Cannot write {path}: it is read-only. Choose another output name.")
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise ValueError(f"Cannot write {path}: {error.strerror}. Choose another output path.") from error
+    return target
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a == b or (a.exists() and b.exists() and a.samefile(b))
+
+
+@contextmanager
+def atomic_output(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block ends without an error.
+
+    The temporary file is hidden, lies beside `path` and has the same suffix. A new file gets the usual
+    permissions; a replaced one keeps its own.
+    """
+    target = check_output(path)
+    partial = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
+    partial.touch(exist_ok=False)  # unlike mkstemp, this obeys the umask
+    try:
+        if target.exists():
+            shutil.copymode(target, partial)
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

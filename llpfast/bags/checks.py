@@ -1,0 +1,211 @@
+"""Validate and convert what users pass to `Bags`. Everything returned is a copy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from llpfast.bags.keys import examples
+
+# A share printed with two decimals is off by up to half a point.
+ROUNDING_PER_CLASS = 0.005 + 1e-7
+MAX_ROUNDING = 0.05
+
+
+def membership_from_pairs(rows: np.ndarray, bags: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Build the canonical matrix of ones; a repeated pair counts once."""
+    index = sparse.get_index_dtype(maxval=max(*shape, len(rows)))
+    matrix = sparse.csr_array((np.ones(len(rows)), (rows.astype(index), bags.astype(index))), shape=shape)
+    matrix.data[:] = 1
+    return matrix
+
+
+def check_membership(membership: Any) -> sparse.csr_array:
+    if not sparse.issparse(membership):
+        membership = np.asarray(membership)
+    if membership.ndim != 2 or membership.dtype.kind not in "biuf":
+        raise ValueError(
+            f"membership must be a (n_rows, n_bags) matrix of zeros and ones, got shape {membership.shape} "
+            f"and dtype {membership.dtype}. For one key per row, use Bags.from_groups."
+        )
+    try:
+        if hasattr(membership, "indptr"):
+            # SciPy's conversions trust these arrays, and its own check may rewrite them.
+            membership = membership.copy()
+            membership.check_format(full_check=True)
+            if (np.diff(membership.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+        pairs = sparse.coo_array(membership.copy())
+    except ValueError as error:
+        raise ValueError(f"membership has corrupt sparse indices ({error}). Build it again.") from error
+    inside = pairs.data == 1
+    other = pairs.data[~inside & (pairs.data != 0)]
+    if len(other):
+        raise ValueError(
+            f"membership must hold only zeros and ones, got {examples(other)}. Pass `membership > 0`."
+        )
+    return membership_from_pairs(pairs.row[inside], pairs.col[inside], pairs.shape)
+
+
+def check_rows(rows: Any, n_rows: int) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise ValueError(
+            f"rows must be one column of integer positions in X, got shape {rows.shape} and dtype "
+            f"{rows.dtype}. Turn ids into positions with pandas.Index(ids).get_indexer(rows)."
+        )
+    outside = rows[(rows < 0) | (rows >= n_rows)]
+    if len(outside):
+        raise ValueError(f"rows must be positions in X, from 0 to {n_rows - 1}, got {examples(outside)}.")
+    return rows
+
+
+def as_table(values: Any, name: str = "proportions") -> pd.Series | pd.DataFrame:
+    """Accept anything that is looked up by key."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if not isinstance(values, Mapping):
+        raise TypeError(
+            f"{name} are looked up by key: pass a dict, or a pandas Series or DataFrame indexed by key "
+            f"(table.set_index('key')), not {type(values).__name__}."
+        )
+    keys, entries = pd.Index(list(values), tupleize_cols=False), list(values.values())
+    nested = entries and pd.api.types.is_list_like(entries[0])
+    return pd.DataFrame(entries, index=keys) if nested else pd.Series(entries, index=keys)
+
+
+def plain_array(values: Any) -> np.ndarray:
+    """Give labels NumPy's own dtype for them, whatever container they came in."""
+    values = list(values)
+    if len({isinstance(value, str) for value in values}) > 1:
+        raise ValueError(f"Class labels mix text and other types: {examples(values)}. Use one type.")
+    return np.array(values)
+
+
+def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's class code (-1 if it has no label) and the sorted classes."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise TypeError("Sparse labels are not supported. For a membership matrix, use Bags(matrix, ...).")
+    if not isinstance(y, pd.Series):
+        # As objects, a NaN among strings stays a NaN.
+        y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+        y = y if y.ndim == 1 else column_or_1d(np.array(y.tolist()), warn=True)
+    codes, distinct = pd.factorize(y)
+    if not len(distinct):
+        raise ValueError(f"y has no label among its {len(codes)} rows: it is empty, or all NaN or None.")
+    classes = distinct if distinct.dtype != object and isinstance(y, np.ndarray) else plain_array(distinct)
+    if classes.dtype.kind == "f":
+        assert_all_finite(classes, input_name="y")
+    # Shown all the classes, scikit-learn would warn that each occurs once.
+    check_classification_targets(np.tile(classes, 2))
+    order = np.argsort(classes)
+    return np.append(np.argsort(order), -1)[codes], classes[order]
+
+
+def check_weights(weights: Any, names: np.ndarray) -> np.ndarray:
+    weights = np.ones(len(names)) if weights is None else _numbers(weights, "weights")
+    if weights.shape != names.shape:
+        raise ValueError(f"weights has shape {weights.shape}; give one weight for each of {len(names)} bags.")
+    _refuse(~np.isfinite(weights) | (weights < 0), "weights must be finite and not negative", weights, names)
+    return weights
+
+
+def check_names(names: Any, proportions: Any, n_bags: int) -> np.ndarray:
+    if names is None:
+        names = proportions.index if isinstance(proportions, pd.Series | pd.DataFrame) else range(n_bags)
+        subject = "proportions"
+    else:
+        subject = "names"
+    index = pd.Index(names, tupleize_cols=False)
+    if len(index) != n_bags:
+        raise ValueError(f"{subject} has length {len(index)}, but membership has {n_bags} columns (bags).")
+    if index.has_duplicates:
+        raise ValueError(f"Bags have duplicate names: {examples(index[index.duplicated()])}. Rename them.")
+    return np.array(index)
+
+
+def check_proportions(
+    proportions: Any, upper: Any, classes: Any, names: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Return sorted classes, and proportions, lower and upper ends with their columns in that order."""
+    low, found = _shares(proportions, classes, names, "proportions")
+    high = low
+    if upper is not None:
+        high, _ = _shares(upper, found, names, "upper")
+        if high.shape != low.shape:
+            raise ValueError(f"upper has shape {high.shape}, but proportions has {low.shape}.")
+        _refuse(high < low, "upper must not be below proportions, the lower end", high, names)
+    if low.ndim == 1:
+        low, high = np.column_stack([1 - high, low]), np.column_stack([1 - low, high])
+    order = np.argsort(found)
+    low, high = low.take(order, axis=1), high.take(order, axis=1)
+
+    least, most = low.sum(axis=1), high.sum(axis=1)
+    slack = min(ROUNDING_PER_CLASS * len(found), MAX_ROUNDING)
+    _refuse(
+        (least > 1 + slack) | (most < 1 - slack),
+        "Each bag's proportions must sum to 1",
+        np.where(least > 1, least, most),
+        names,
+        "Keep only the classes' columns, then add one for the rest or divide each row by its sum.",
+    )
+    # The point that lies equally far along each range and sums to 1: the midpoint, for two classes.
+    along = np.divide(1 - least, most - least, out=np.zeros(len(low)), where=most > least).clip(0, 1)
+    middle = low + along[:, None] * (high - low)
+    middle /= middle.sum(axis=1, keepdims=True)
+    if upper is None:
+        return found[order], middle, None, None
+    return found[order], middle, np.minimum(low, middle), np.maximum(high, middle)
+
+
+def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if hasattr(values, "columns"):
+        columns = list(values.columns)
+        classes = columns if classes is None else plain_array(classes).tolist()
+        if set(classes) <= set(columns):
+            values = values[classes]
+        elif columns != list(range(len(columns))):
+            raise ValueError(f"The classes {classes} are not all among the columns of {name}: {columns}.")
+    shares = _numbers(values, name)
+    if shares.ndim not in (1, 2) or len(shares) != len(names) or shares.shape[1:] in [(0,), (1,)]:
+        raise ValueError(
+            f"{name} has shape {shares.shape}. For {len(names)} bags give a column for each of two or more "
+            f"classes, or the second class's shares with shape ({len(names)},), such as a Series."
+        )
+    n_classes = 2 if shares.ndim == 1 else shares.shape[1]
+    classes = np.arange(n_classes) if classes is None else plain_array(classes)
+    if classes.shape != (n_classes,) or len(set(classes)) != n_classes:
+        raise ValueError(f"{name} needs {n_classes} distinct classes, got {classes.tolist()}.")
+    _refuse(~np.isfinite(shares), f"{name} must not be NaN or infinite", shares, names, "Drop those bags.")
+    _refuse(shares < -1e-9, f"{name} must not be negative", shares, names)
+    totals = shares if shares.ndim == 1 else shares.sum(axis=1)
+    percent = (totals <= 100 * (1 + MAX_ROUNDING)).all() and (shares.ndim == 1 or (totals > 90).all())
+    advice = "percentages: divide them by 100." if percent else "counts: divide each bag's by its total."
+    _refuse(shares > 1 + 1e-6, f"{name} must lie between 0 and 1", shares, names, f"These look like {advice}")
+    return shares.clip(0, 1), classes
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    try:
+        if isinstance(values, pd.Series | pd.DataFrame):
+            values = values.astype("Float64").to_numpy(dtype=float, na_value=np.nan)
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold only numbers ({error}). If a column holds the keys, make it the index."
+        ) from error
+
+
+def _refuse(bad: np.ndarray, rule: str, values: np.ndarray, names: np.ndarray, advice: str = "") -> None:
+    if bad.any():
+        at = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
+        raise ValueError(
+            f"{rule}, but bag {examples(names[at[:1]])} has {values[at[0]].round(6).tolist()} "
+            f"({len(at):,} of {len(names):,} bags are affected). {advice}".strip()
+        )

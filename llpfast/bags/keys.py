@@ -1,0 +1,182 @@
+"""Match the keys of rows to the keys of a table, and account for those left over."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from llpfast.bags.states import STATE_CODES
+
+N_EXAMPLES = 5
+
+
+class JoinWarning(UserWarning):
+    """Keys or bags were left out, or spellings merged, while bags were built."""
+
+
+def examples(values: Any) -> str:
+    """Quote the first few values for a message."""
+    shown = ", ".join(map(repr, pd.Index(values[:N_EXAMPLES]).tolist()))
+    return shown + (", ..." if len(values) > N_EXAMPLES else "")
+
+
+@dataclass(frozen=True, eq=False)
+class JoinReport:
+    """What became of each key. ``str(report)`` is a summary to print.
+
+    Attributes
+    ----------
+    source : str
+        The name of the source of bags.
+    n_rows, n_matched_rows, n_bags : int
+        Rows in all, rows that are in a bag, and bags kept.
+    n_missing : int
+        Keys that were missing or blank.
+    unmatched_keys, unmatched_counts : ndarray
+        Rows' keys that the table lacks, commonest first, and how often each occurred.
+    unused_keys, small_keys : ndarray
+        The table's keys that no row has, and those with fewer rows than the minimum size.
+    merged_keys : ndarray
+        Rows' keys that were put in one bag with another spelling of theirs.
+    """
+
+    source: str
+    n_rows: int
+    n_matched_rows: int
+    n_bags: int
+    n_missing: int
+    unmatched_keys: np.ndarray
+    unmatched_counts: np.ndarray
+    unused_keys: np.ndarray
+    small_keys: np.ndarray
+    merged_keys: np.ndarray
+
+    @property
+    def problems(self) -> list[str]:
+        """One line for each kind of key that was dropped or merged."""
+        kinds = {
+            f"keys not in the table, on {self.unmatched_counts.sum():,} rows": self.unmatched_keys,
+            "empty bags dropped (keys that no row has)": self.unused_keys,
+            "bags dropped as too small": self.small_keys,
+            "spellings that share a bag": self.merged_keys,
+        }
+        return [f"{kind}: {len(keys):,} ({examples(keys)})" for kind, keys in kinds.items() if len(keys)]
+
+    def __str__(self) -> str:
+        summary = f"{self.source}: {self.n_bags:,} bags hold {self.n_matched_rows:,} of {self.n_rows:,} rows"
+        missing = [f"rows without a key: {self.n_missing:,}"] if self.n_missing else []
+        return "\n  ".join([summary, *missing, *self.problems])
+
+
+@dataclass(frozen=True, eq=False)
+class KeyMatch:
+    """The result of `match_keys`: `positions` holds each key's place in the table, or -1.
+
+    The other fields are those of `JoinReport`.
+    """
+
+    positions: np.ndarray
+    n_missing: int
+    unmatched_keys: np.ndarray
+    unmatched_counts: np.ndarray
+    merged_keys: np.ndarray
+
+
+def as_series(values: Any, name: str) -> pd.Series:
+    """Wrap one column of any container, keeping None and NaN as missing values."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return pd.Series(pd.arrays.ArrowExtensionArray(values))
+    if isinstance(values, str) or not hasattr(values, "__len__") or len(getattr(values, "shape", [0])) != 1:
+        found = f"shape {values.shape}" if hasattr(values, "shape") else type(values).__name__
+        raise ValueError(f"{name} must be one column of values, got {found}.")
+    if isinstance(values, list | tuple):
+        # Inferring a type would round long ids to floats as soon as one is None.
+        return pd.Series(values, dtype=object)
+    return pd.Series(values)
+
+
+def normalize_keys(keys: Any) -> pd.Index:
+    """Spell keys so that case, spaces and leading zeros do not count: 01001, 1001 and 1001.0 agree.
+
+    Missing keys become the empty string. Spaces between digits are kept, since they part two numbers.
+    """
+    text = pa.array(as_series(keys, "keys").astype("string").fillna(""), pa.large_string())
+    text = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(text, "NFKD")))
+    text = pc.replace_substring_regex(text, r"(\d)\s+(\d)", "\\1\x1f\\2")
+    text = pc.replace_substring_regex(text, r"\s+", "")
+    text = pc.replace_substring_regex(text, r"^0*(\d+?)(?:\.0*)?$", r"\1")
+    return pd.Index(text.to_pandas())
+
+
+def match_keys(keys: Any, table_keys: Any) -> KeyMatch:
+    """Find each of `keys` in `table_keys`: exactly if possible, or else after `normalize_keys`.
+
+    If no key matches either way and most are US states, postal codes are matched to names.
+
+    Raises
+    ------
+    ValueError
+        If the table repeats a key, or a key could mean two of the table's.
+    """
+    codes, distinct = as_series(keys, "keys").factorize()
+    table = pd.Index(as_series(table_keys, "The table's keys"))
+    present = np.flatnonzero(table.notna())
+    table = table[present]
+    if table.has_duplicates:
+        repeated = table[table.duplicated()].unique()
+        raise ValueError(
+            f"The table has {len(repeated):,} duplicate keys: {examples(repeated)}. Give one row per key: "
+            "add up the counts (not the percentages) of the rows that share one, or use a finer key."
+        )
+    found = table.get_indexer(distinct)
+    blank = np.zeros(len(distinct), dtype=bool)
+    inexact = np.flatnonzero(found < 0)
+    if len(inexact):
+        spelled, table_spelled = normalize_keys(distinct[inexact]), normalize_keys(table)
+        blank[inexact] = spelled == ""
+        found[inexact] = _match_spellings(distinct[inexact], spelled, table, table_spelled)
+        if (found < 0).all() and _are_states(spelled) and _are_states(table_spelled):
+            found = _match_spellings(distinct, _state_codes(spelled), table, _state_codes(table_spelled))
+
+    counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
+    unmatched = np.flatnonzero((found < 0) & ~blank)
+    unmatched = unmatched[np.argsort(-counts[unmatched], kind="stable")]
+    merged = np.flatnonzero((found >= 0) & pd.Index(found).duplicated(keep=False))
+    merged = merged[np.argsort(found[merged], kind="stable")]
+    # The appended -1 is where a position of -1 (no match, no key) lands.
+    found = np.append(present, -1)[found]
+    return KeyMatch(
+        positions=np.append(found, -1)[codes],
+        n_missing=int(len(codes) - counts[~blank].sum()),
+        unmatched_keys=np.asarray(distinct[unmatched]),
+        unmatched_counts=counts[unmatched],
+        merged_keys=np.asarray(distinct[merged]),
+    )
+
+
+def _match_spellings(
+    keys: pd.Index, spelled: pd.Index, table: pd.Index, table_spelled: pd.Index
+) -> np.ndarray:
+    usable = np.flatnonzero(~table_spelled.duplicated() & (table_spelled != ""))
+    found = np.append(usable, -1)[table_spelled[usable].get_indexer(spelled)]
+    ambiguous = np.flatnonzero(np.append(table_spelled.duplicated(keep=False), False)[found])
+    if len(ambiguous):
+        first = ambiguous[0]
+        raise ValueError(
+            f"The key {examples(keys[[first]])} could mean any of the table's "
+            f"{examples(table[table_spelled == spelled[first]])}, which differ only in case, spaces or "
+            "leading zeros. Remove the duplicate keys, or spell the rows' keys exactly as the table does."
+        )
+    return found
+
+
+def _state_codes(spelled: pd.Index) -> pd.Index:
+    return spelled.where(~spelled.isin(list(STATE_CODES)), spelled.map(STATE_CODES))
+
+
+def _are_states(spelled: pd.Index) -> bool:
+    # A majority, since among countries GA is Gabon and not Georgia.
+    return 2 * spelled.isin([*STATE_CODES, *STATE_CODES.values()]).sum() > (spelled != "").sum()

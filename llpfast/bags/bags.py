@@ -178,9 +178,15 @@ class Bags:
     def shape(self) -> tuple[int]:
         return (len(self),)
 
-    def replace(self, *, proportions: Any = None, weights: Any = None) -> "Bags":
-        """Return the same bags with other proportions (which replace any ranges) or weights."""
+    def replace(self, *, proportions: Any = None, weights: Any = None, membership: Any = None) -> "Bags":
+        """Return the same bags with other proportions (which replace any ranges), weights or members."""
         bags = copy.copy(self)
+        if membership is not None:
+            membership = checks.check_membership(membership)
+            sizes = np.bincount(membership.indices, minlength=membership.shape[1])
+            if len(sizes) != self.n_bags or not sizes.all():
+                raise ValueError(f"membership must fill {self.n_bags} bags; it fills {(sizes > 0).sum()}.")
+            bags._set(membership=membership, sizes=sizes, original_sizes=sizes, joins=())
         if proportions is not None:
             bags._set_proportions(proportions, None, self.classes)
         if weights is not None:

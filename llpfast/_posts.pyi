@@ -1,0 +1,3 @@
+import numpy as np
+
+def flatten_rows(rows: list, accounts: bool, limit: int) -> tuple[list[str | bytes], np.ndarray]: ...

@@ -1,0 +1,133 @@
+"""Whatever users hold their texts in, checked and laid out as one run of UTF-8."""
+
+from collections.abc import Hashable, Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from llpfast._posts import flatten_rows
+
+MAX_POST_BYTES = 100_000_000
+MAX_ROWS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Posts:
+    """Post p is text[post_starts[p]:post_starts[p + 1]]; row r has posts row_starts[r]:row_starts[r + 1]."""
+
+    text: np.ndarray
+    post_starts: np.ndarray
+    row_starts: np.ndarray
+
+    def bytes_before_rows(self) -> np.ndarray:
+        return self.post_starts[self.row_starts] - self.post_starts[0]
+
+
+def read_columns(
+    X: Any, text_column: Hashable = None, follows_column: Hashable = None
+) -> tuple[Posts, Posts | None]:
+    """The posts of `X`, and its followed accounts if `follows_column` names some."""
+    if not hasattr(X, "columns"):
+        if follows_column is not None:
+            raise TypeError(
+                f"follows_column={follows_column!r} needs a data frame with that column; "
+                f"got a {type(X).__name__}."
+            )
+        return read_posts(X), None
+    names = list(X.column_names if isinstance(X, pa.Table | pa.RecordBatch) else X.columns)
+    for name in (text_column, follows_column):
+        if name is not None and names.count(name) != 1:
+            raise ValueError(f"The data frame must have one column named {name!r}; it has {names[:20]}.")
+    candidates = [name for name in names if name != follows_column] if text_column is None else [text_column]
+    if len(candidates) > 1 or not names:
+        raise ValueError(
+            f"Which column of the data frame holds the text? It has {names[:20]}. "
+            "Pass that column alone, or name it with TextFeatures(text_column=...)."
+        )
+    posts = read_posts(X[candidates[0]] if candidates else pa.nulls(len(X)))
+    return posts, None if follows_column is None else read_posts(X[follows_column], accounts=True)
+
+
+def read_posts(rows: Any, accounts: bool = False) -> Posts:
+    _check_container(rows)
+    column = _arrow_column(rows)
+    flat = None if column is None else _flatten_arrow(column, accounts)
+    if flat is None:
+        if column is not None:
+            rows = column.to_pylist()
+        try:
+            values, row_starts = flatten_rows(
+                rows.tolist() if hasattr(rows, "tolist") else list(rows), accounts, MAX_POST_BYTES
+            )
+        except OverflowError as error:
+            raise _too_long(error.args[0]) from None
+        flat = pa.array(values, pa.large_binary()), row_starts
+    posts, row_starts = flat
+    if len(posts) == 0:
+        return Posts(np.zeros(0, np.uint8), np.zeros(1, np.int64), row_starts)
+    posts.validate(full=True)  # the compiled code trusts these offsets
+    _, offsets, text = posts.buffers()
+    post_starts = np.frombuffer(offsets, np.int64, len(posts) + 1, 8 * posts.offset)
+    sizes = np.diff(post_starts)
+    if sizes.max() > MAX_POST_BYTES:
+        raise _too_long(int(np.searchsorted(row_starts, sizes.argmax(), "right")) - 1)
+    return Posts(np.frombuffer(text or b"", np.uint8), post_starts, row_starts)
+
+
+def _too_long(row: int) -> ValueError:
+    return ValueError(
+        f"Row {row} has a text of more than {MAX_POST_BYTES:,} bytes. Pass it as a list of shorter posts."
+    )
+
+
+def _check_container(rows: Any) -> None:
+    if isinstance(rows, str | bytes):
+        raise TypeError(f"Expected a list of texts, but got the single text {rows[:40]!r}. Put it in a list.")
+    if (
+        not isinstance(rows, Iterable)
+        or isinstance(rows, Mapping | Set)
+        or sparse.issparse(rows)
+        or getattr(rows, "ndim", 1) == 0
+    ):
+        raise TypeError(
+            f"Expected a list, array or column of texts, one for each row; got a {type(rows).__name__}."
+        )
+    if hasattr(rows, "__len__") and len(rows) > MAX_ROWS:
+        raise ValueError(f"Got {len(rows):,} rows; pass at most {MAX_ROWS:,} at a time.")
+
+
+def _arrow_column(rows: Any) -> pa.ChunkedArray | None:
+    """`rows` in Arrow's format, unless it is made of Python objects."""
+    if isinstance(rows, pa.ChunkedArray):
+        return rows
+    if isinstance(rows, pa.Array):
+        return pa.chunked_array([rows])
+    if hasattr(rows, "to_arrow"):  # Polars
+        return _arrow_column(rows.to_arrow())
+    dtype = getattr(rows, "dtype", None)
+    if getattr(dtype, "storage", "").startswith("pyarrow"):  # pandas
+        return _arrow_column(pa.array(rows))
+    return None
+
+
+def _flatten_arrow(column: pa.ChunkedArray, accounts: bool) -> tuple[pa.Array, np.ndarray] | None:
+    """The posts and each row's first post, or None for types that are read value by value."""
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        row_starts = np.zeros(len(column) + 1, np.int64)
+        np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy(), out=row_starts[1:])
+        column = pc.list_flatten(column)
+    else:
+        row_starts = np.arange(len(column) + 1, dtype=np.int64)
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind not in (pa.string(), pa.large_string(), pa.null()) and not (
+        accounts and pa.types.is_integer(kind)
+    ):
+        return None
+    posts = column.cast(pa.large_string()).cast(pa.large_binary())
+    if posts.null_count:
+        posts = posts.fill_null(b"")
+    return posts.chunk(0) if posts.num_chunks == 1 else posts.combine_chunks(), row_starts

@@ -1,0 +1,65 @@
+"""Rows of text as one stream of word numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from llpfast import _tokenizer
+from llpfast.core.threads import resolve_threads
+from llpfast.text.characters import character_kinds
+from llpfast.text.posts import Posts, read_posts
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Row r is ids[row_starts[r]:row_starts[r + 1]], as positions in `words`.
+
+    Word 0, the empty string, is a break that no n-gram or phrase crosses. One follows every post and
+    every account, and one more ends the stream. Thread t works on rows cuts[t]:cuts[t + 1].
+    """
+
+    ids: np.ndarray
+    row_starts: np.ndarray
+    words: list[str]
+    cuts: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.row_starts) - 1
+
+    def without_breaks(self) -> tuple[np.ndarray, np.ndarray]:
+        """`ids` and `row_starts` of the words alone."""
+        positions = np.flatnonzero(self.ids)
+        return self.ids[positions], np.searchsorted(positions, self.row_starts)
+
+
+def read_tokens(posts: Posts, accounts: Posts | None = None, n_threads: int | None = None) -> Tokens:
+    work = posts.bytes_before_rows()
+    if accounts is not None:
+        work += accounts.bytes_before_rows()
+    cuts = np.searchsorted(work, np.linspace(0, work[-1], resolve_threads(n_threads, work[-1]) + 1))
+    cuts[-1] = len(work) - 1
+    return Tokens(*_tokenizer.read_tokens(posts, accounts, character_kinds(), cuts), cuts)
+
+
+def tokenize(text: str) -> list[str]:
+    """Split one text into the tokens that `TextFeatures` and `match_phrases` see.
+
+    Parameters
+    ----------
+    text : str
+
+    Returns
+    -------
+    list of str
+        Words, hashtags, mentions, emoji and the sites of links, case-folded and in Unicode form NFKC.
+
+    Examples
+    --------
+    >>> tokenize("¡Vamos @Ana! Don't miss #Elección2024 👍🏽 https://www.example.org/a?b=1")
+    ['vamos', '@ana', "don't", 'miss', '#elección2024', '👍🏽', 'http://example.org']
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"tokenize takes one str, not a {type(text).__name__}. For many, use TextFeatures.")
+    tokens = read_tokens(read_posts([text]), n_threads=1)
+    return [tokens.words[i] for i in tokens.ids.tolist() if i]

@@ -1,7 +1,11 @@
 """Groups of rows with known class proportions: the target that estimators are fitted to."""
 
 from llpfast.bags.bags import Bags, as_bags
+from llpfast.bags.births import age_shares, read_ssa_names, sex_shares
+from llpfast.bags.interests import follow_bags, keyword_bags, shares_from_lists
 from llpfast.bags.keys import JoinReport, JoinWarning
+from llpfast.bags.names import first_names, name_bags
+from llpfast.bags.places import nearest_centers, place_bags
 from llpfast.bags.scoring import score_bags
 from llpfast.bags.splitters import BagKFold, WithinBagKFold, assign_folds
 
@@ -11,7 +15,17 @@ __all__ = [
     "JoinReport",
     "JoinWarning",
     "WithinBagKFold",
+    "age_shares",
     "as_bags",
     "assign_folds",
+    "first_names",
+    "follow_bags",
+    "keyword_bags",
+    "name_bags",
+    "nearest_centers",
+    "place_bags",
+    "read_ssa_names",
     "score_bags",
+    "sex_shares",
+    "shares_from_lists",
 ]

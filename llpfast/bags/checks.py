@@ -1,6 +1,6 @@
 """Validate and convert what users pass to `Bags`. Everything returned is a copy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,15 @@ def as_table(values: Any, name: str = "proportions") -> pd.Series | pd.DataFrame
     return pd.DataFrame(entries, index=keys) if nested else pd.Series(entries, index=keys)
 
 
+def rekeyed(spell: Callable[[pd.Index], Any], **options: Any) -> dict[str, Any]:
+    """Return the options of `Bags.from_pairs`, with the keys of every table among them respelled."""
+    for name in ("proportions", "weights", "upper"):
+        if options.get(name) is not None:
+            table = as_table(options[name], name)
+            options[name] = table.set_axis(spell(table.index))
+    return options
+
+
 def plain_array(values: Any) -> np.ndarray:
     """Give labels NumPy's own dtype for them, whatever container they came in."""
     values = list(values)
@@ -109,7 +118,7 @@ def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_weights(weights: Any, names: np.ndarray) -> np.ndarray:
-    weights = np.ones(len(names)) if weights is None else _numbers(weights, "weights")
+    weights = np.ones(len(names)) if weights is None else as_numbers(weights, "weights")
     if weights.shape != names.shape:
         raise ValueError(f"weights has shape {weights.shape}; give one weight for each of {len(names)} bags.")
     _refuse(~np.isfinite(weights) | (weights < 0), "weights must be finite and not negative", weights, names)
@@ -172,7 +181,7 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
             values = values[classes]
         elif columns != list(range(len(columns))):
             raise ValueError(f"The classes {classes} are not all among the columns of {name}: {columns}.")
-    shares = _numbers(values, name)
+    shares = as_numbers(values, name)
     if shares.ndim not in (1, 2) or len(shares) != len(names) or shares.shape[1:] in [(0,), (1,)]:
         raise ValueError(
             f"{name} has shape {shares.shape}. For {len(names)} bags give a column for each of two or more "
@@ -191,7 +200,7 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
     return shares.clip(0, 1), classes
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: Any, name: str) -> np.ndarray:
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
             values = values.astype("Float64").to_numpy(dtype=float, na_value=np.nan)

@@ -98,12 +98,17 @@ def as_series(values: Any, name: str) -> pd.Series:
     return pd.Series(values)
 
 
+def as_text(values: Any, name: str) -> pa.Array:
+    """Convert one column to Arrow strings; missing values become empty."""
+    return pa.array(as_series(values, name).astype("string").fillna(""), pa.large_string())
+
+
 def normalize_keys(keys: Any) -> pd.Index:
     """Spell keys so that case, spaces and leading zeros do not count: 01001, 1001 and 1001.0 agree.
 
     Missing keys become the empty string. Spaces between digits are kept, since they part two numbers.
     """
-    text = pa.array(as_series(keys, "keys").astype("string").fillna(""), pa.large_string())
+    text = as_text(keys, "keys")
     text = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(text, "NFKD")))
     text = pc.replace_substring_regex(text, r"(\d)\s+(\d)", "\\1\x1f\\2")
     text = pc.replace_substring_regex(text, r"\s+", "")

@@ -1,0 +1,86 @@
+"""Bags of the people who share a first name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from llpfast.bags.bags import Bags
+from llpfast.bags.checks import as_table, check_proportions, rekeyed
+from llpfast.bags.keys import as_text
+
+TITLES = (
+    "mr|mrs|ms|mx|miss|sir|dame|dr|dra|doctor|prof|professor|rev|reverend|pastor|fr|father|rabbi|imam|coach|"
+    "hon|judge|sen|senator|rep|representative|congressman|congresswoman|gov|governor|mayor|"
+    "capt|captain|sgt|lt|col|sr|sra|srta|mme|mlle"
+)
+FIRST_WORD = rf"^\PL*(?P<title>(?:(?:{TITLES})(?:\PL+|$))*)(?P<name>\pL*)(?P<next>\PL+\pL)?"
+# Letters that Unicode does not split into a base and an accent.
+PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "ß": "ss", "æ": "ae", "œ": "oe"}
+MAX_RESCALINGS = 1000
+
+
+def first_names(display_names: Any) -> pd.Series:
+    """Take the first name from each display name, in lower case and without accents.
+
+    Emoji, decoration and titles are skipped. The result is missing where there is only an initial, or one
+    word after a title, which is usually a surname ("Mr. James").
+    """
+    parts = pc.extract_regex(_fold(display_names), FIRST_WORD)
+    title, name, following = (pc.struct_field(parts, field) for field in ("title", "name", "next"))
+    surname = pc.and_(pc.not_equal(title, ""), pc.equal(following, ""))
+    unusable = pc.or_(surname, pc.less(pc.utf8_length(name), 2))
+    return pc.if_else(unusable, None, name).to_pandas()
+
+
+def name_bags(
+    display_names: Any, proportions: Any, *, class_shares: Any = None, source: str = "names", **options: Any
+) -> Bags:
+    """Make a bag of the people who share each first name (Ardehaly and Culotta, section 4.3.2).
+
+    Parameters
+    ----------
+    display_names : sequence of str of shape (n_rows,)
+        Read by `first_names`.
+    proportions : DataFrame, Series or dict
+        By first name, as `age_shares` and `sex_shares` return them. Case and accents do not count.
+    class_shares : dict, optional
+        Each class's share among these people, if it differs from the population's. Every name's odds are
+        multiplied by the same factors to meet it.
+    source, **options
+        As for `Bags.from_pairs`. Rare names add up to much of the signal: keep `min_size` low.
+    """
+    options = rekeyed(lambda names: _fold(names).to_pandas(), proportions=proportions, **options)
+    bags = Bags.from_groups(first_names(display_names), source=source, **options)
+    return bags if class_shares is None else _rescaled(bags, class_shares)
+
+
+def _fold(names: Any) -> pa.Array:
+    # Normalising would turn the trade mark sign into letters.
+    text = pc.replace_substring(as_text(names, "names"), "™", " ")
+    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKD"))
+    text = pc.replace_substring_regex(text, r"[\p{Mn}'’ʼ]", "")
+    for letter, plain in PLAIN_LETTERS.items():
+        text = pc.replace_substring(text, letter, plain)
+    return text
+
+
+def _rescaled(bags: Bags, class_shares: Any) -> Bags:
+    """Apply Bayes' rule for people who were selected by class, by iterative proportional fitting."""
+    stated = as_table(class_shares, "class_shares").to_frame().T
+    if set(stated.columns) != set(bags.classes):
+        raise ValueError(f"class_shares must name the classes {bags.classes.tolist()}, got {list(stated)}.")
+    target = check_proportions(stated, None, bags.classes, np.array(["class_shares"]))[1][0]
+    shares, tiny = bags.proportions, np.finfo(float).eps
+    for _ in range(MAX_RESCALINGS):
+        current = np.average(shares, axis=0, weights=bags.sizes)
+        if np.abs(current - target).max() < 1e-6:
+            return bags.replace(proportions=shares)
+        shares = shares * (target + tiny) / (current + tiny)
+        shares /= shares.sum(axis=1, keepdims=True)
+    raise ValueError(
+        f"These names cannot make up class_shares={target.tolist()}: too many belong to one class alone. "
+        f"The nearest is {current.round(3).tolist()}."
+    )

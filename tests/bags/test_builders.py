@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
+from sklearn.metrics.pairwise import haversine_distances
+
+from llpfast.bags import (
+    JoinWarning,
+    age_shares,
+    first_names,
+    follow_bags,
+    keyword_bags,
+    name_bags,
+    nearest_centers,
+    place_bags,
+    read_ssa_names,
+    sex_shares,
+    shares_from_lists,
+)
+
+CENTERS = pd.DataFrame({"LAT": [60, 60.5, 52], "lon": [1.5, 0.7, 179.9]}, index=["01", "02", "03"])
+
+
+def test_nearest_centre_agrees_with_the_haversine_formula():
+    random = np.random.default_rng(0)
+    points, sites = (random.uniform([-90, -180], [90, 180], (n, 2)) for n in (500, 60))
+    km = 6371.0088 * haversine_distances(np.radians(points), np.radians(sites))
+    expected = np.where(km.min(axis=1) < 1200, km.argmin(axis=1), -1)
+    assert_array_equal(
+        nearest_centers(*points.T, pd.DataFrame(sites, columns=["lat", "lon"]), 1200), expected
+    )
+
+
+def test_places_cross_the_date_line_and_leave_out_far_points():
+    with pytest.warns(JoinWarning, match="over 50 km"):
+        bags = place_bags([60, 52, 0, None], [0.7, -179.9, 0, 5], CENTERS, {1: 0.1, 2: 0.2, 3: 0.3})
+    assert (bags.membership @ bags.proportions[:, 1]).tolist() == [0.1, 0.3, 0, 0]
+    assert (bags.joins[0].n_missing, bags.joins[0].unmatched_counts.tolist()) == (1, [1])
+    with pytest.raises(ValueError, match="swapped"):
+        place_bags([179.9], [52], CENTERS, {3: 0.3})
+    with pytest.raises(ValueError, match="latitude comes first"):
+        place_bags([1.5], [60], CENTERS, {1: 0.3})
+
+
+def test_first_names():
+    expected = {
+        "KATHERINE Smith": "katherine",
+        "✨José❤️ García": "jose",
+        "Rev. Dr. Zoë O'Neil, PhD": "zoe",
+        "𝓔𝓵𝓵𝓪": "ella",
+        "Anna™": "anna",
+        "D’Andre_23": "dandre",
+        "Søren": "soren",
+        "Drew Missy": "drew",
+        "Мария Иванова": "мария",
+        "Nan": "nan",
+        "Mr. James": "",
+        "J. Taylor": "",
+        "Coach": "",
+        "🔥🔥": "",
+        None: "",
+    }
+    assert first_names(list(expected)).fillna("").tolist() == list(expected.values())
+
+
+def test_name_bags_shift_every_name_alike_to_meet_class_shares():
+    people, table = ["Jose P", "JOSÉ", "josé 🌵", "Dr. Ann Lee"], {"José": 0.2, "Ann": 0.1}
+    bags = name_bags(people, table, classes=["old", "young"], class_shares={"young": 0.6, "old": 0.4})
+    young = bags.proportions[:, 1]
+    assert young @ [0.75, 0.25] == pytest.approx(0.6, abs=1e-5)
+    assert logit(young[0]) - logit(young[1]) == pytest.approx(np.log(2.25))
+    with pytest.raises(ValueError, match="cannot make up"):
+        name_bags(people, {"José": 0.0, "Ann": 0.5}, class_shares={0: 0.4, 1: 0.6})
+
+
+@pytest.fixture
+def births(tmp_path):
+    named = {1950: "Ella,F,200\r\nElla,M,100", 2000: "Ella,F,50\r\nNan,F,5", 2015: "Ella,F,900\r\nNew,M,5"}
+    for year in range(1940, 2021):
+        (tmp_path / f"yob{year}.txt").write_text(named.get(year, "Ann,F,5"))
+    return read_ssa_names(tmp_path)
+
+
+# Everyone lives to 60. After that 40% of women born in 1940 are alive, 60% of those of 1960, and 25% of men.
+LIFE = pd.DataFrame(
+    [
+        (born, sex, age, 1000 if age < 60 else 250 if sex == "M" else late)
+        for born, late in [(1940, 400), (1960, 600)]
+        for sex in "FM"
+        for age in range(100)
+    ],
+    columns=["birth_year", "sex", "age", "lx"],
+)
+
+
+def test_shares_count_the_living_who_are_old_enough(births):
+    shares = age_shares(births, LIFE, year=2020)
+    assert shares.index.tolist() == ["Ann", "Ella", "Nan"]
+    assert shares.loc["Ella"].to_dict() == pytest.approx({"13-24": 50 / 175, "25+": 125 / 175})
+    everyone = age_shares(births, LIFE, year=2020, edges=[20, 70], min_age=0)
+    assert_allclose(everyone.loc["Ella", ["0-19", "20-69", "70+"]], np.array([900, 50, 125]) / 1075)
+    assert sex_shares(births, LIFE, year=2020).loc["Ella", "M"] == pytest.approx(25 / 175)
+
+
+def test_incomplete_statistics_are_refused(births, tmp_path):
+    with pytest.raises(ValueError, match=r"1 more years \(1990\)"):
+        age_shares(births[births["year"] != 1990], LIFE, year=2020)
+    with pytest.raises(ValueError, match="every age"):
+        age_shares(births, LIFE[LIFE["age"] % 5 == 0], year=2020)
+    (tmp_path / "yob1990.txt").write_text("Ann;F;5")
+    with pytest.raises(ValueError, match=r"yob1990\.txt"):
+        read_ssa_names(tmp_path)
+
+
+def test_follows_overlap():
+    table = shares_from_lists({"R": ["@GOP"], "D": ["dccc"]})
+    follows = pd.Series([["gop", "@Gop", "@DCCC"], [], None, ["dccc"]], index=[9, 8, 7, 6])
+    bags = follow_bags(follows, table)
+    assert bags.membership.toarray().tolist() == [[1, 1], [0, 0], [0, 0], [0, 1]]
+    assert_allclose(bags.proportions, [[0.1, 0.9], [0.9, 0.1]])
+    with pytest.raises(ValueError, match="both list 'a'"):
+        shares_from_lists({"R": ["a"], "D": ["a"]})
+
+
+def test_keywords_are_tokenised_like_the_text():
+    texts = [["Go #TCOT!", "tax"], ["cuts, at last"], ["Tax cuts #tcot"], ["syntax cuts"]]
+    with pytest.warns(JoinWarning, match="'absent'"):
+        bags = keyword_bags(texts, {"#tcot": 0.9, "TAX  Cuts": 0.8, "absent": 0.1})
+    assert bags.membership.toarray().tolist() == [[1, 0], [0, 0], [1, 1], [0, 0]]
+    with pytest.raises(ValueError, match="same once tokenised"):
+        keyword_bags(texts, {"Tax": 0.9, "tax": 0.1})

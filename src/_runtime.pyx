@@ -1,5 +1,7 @@
 """What the processor and the OpenMP runtime offer."""
 
+from cython.parallel cimport prange
+
 cdef extern from *:
     """
     #ifdef _OPENMP
@@ -27,3 +29,25 @@ def openmp_threads():
 def instruction_sets():
     """The kernel builds that this processor can run, fastest first."""
     return ["avx512"] * has_avx512() + ["avx2"] * has_avx2() + ["plain"]
+
+
+def parallel_for(function, Py_ssize_t n_tasks, int n_threads):
+    """Call `function(task)` for each task on OpenMP's threads; it should release the GIL for its work.
+
+    A second pool of Python or BLAS threads would compete with OpenMP's, which spin between kernels.
+    """
+    cdef Py_ssize_t task
+    errors = []
+    for task in prange(n_tasks, nogil=True, schedule="dynamic", num_threads=n_threads):
+        with gil:
+            _attempt(function, task, errors)
+    if errors:
+        raise errors[0]
+
+
+cdef void _attempt(function, Py_ssize_t task, list errors) noexcept:
+    try:
+        if not errors:
+            function(task)
+    except BaseException as error:
+        errors.append(error)

@@ -1,16 +1,22 @@
 """How many threads a kernel may use."""
 
 import os
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from llpfast._runtime import openmp_threads
+from llpfast._runtime import openmp_threads, parallel_for
 
+T = TypeVar("T")
+
+# A thread is not worth waking for fewer elementary steps than this.
+STEPS_PER_THREAD = 50_000
 _IMPORTING_PROCESS = os.getpid()
 
 
@@ -19,28 +25,62 @@ def _cores() -> int:
     return cpu_count()  # honours affinity masks and cgroup quotas
 
 
-def resolve_threads(n_threads: int | None = None, work: float = float("inf")) -> int:
-    """Turn a user's `n_threads` into a thread count.
+def resolve_threads(n_threads: int | None = None, work: int | None = None) -> int:
+    """Turn a user's `n_threads` into a thread count for a job of `work` elementary steps.
 
-    None and -1 mean every core that `OMP_NUM_THREADS`, threadpoolctl and CPU quotas allow. `work` counts
-    the elementary steps of the job: a thread is not worth waking for fewer than 50,000.
+    None and -1 mean every core that `OMP_NUM_THREADS`, threadpoolctl and CPU quotas allow.
     """
     if n_threads is not None and (not isinstance(n_threads, Integral) or (n_threads < 1 and n_threads != -1)):
         raise ValueError(f"n_threads must be a positive integer, or None for all cores; got {n_threads!r}.")
     # libgomp's thread pool does not survive a fork: a child that asks for it hangs.
     if os.getpid() != _IMPORTING_PROCESS:
         return 1
-    wanted = openmp_threads() if n_threads in (None, -1) else n_threads
-    return int(max(1, min(wanted, _cores(), work // 50_000 if work < 1e18 else wanted)))
+    wanted = min(openmp_threads() if n_threads is None or n_threads == -1 else int(n_threads), _cores())
+    return wanted if work is None else max(1, min(wanted, int(work // STEPS_PER_THREAD)))
+
+
+def map_ranges(function: Callable[[int, int], T], n: int, n_parts: int, n_threads: int) -> list[T]:
+    """`function(start, stop)` over `n_parts` equal parts of range(n), on OpenMP's threads and in order."""
+    results: dict[int, T] = {}
+
+    def run(part: int) -> None:
+        results[part] = function(n * part // n_parts, n * (part + 1) // n_parts)
+
+    parallel_for(run, n_parts, n_threads)
+    return [results[part] for part in range(n_parts)]
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (the controller only sees libraries that are loaded)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-def blas_threads(n_threads: int) -> AbstractContextManager[Any]:
-    """Limit BLAS to `n_threads` inside a `with` block."""
-    return _controller().limit(limits=n_threads, user_api="blas")
+class _SerialBlas:
+    """The limit is process-wide, so fits in several threads share it and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit.enter_context(_blas().limit(limits=1))
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users = max(self.users - 1, 0)
+                if not self.users:
+                    self.limit.close()
+
+
+# Keeps BLAS on one thread inside a `with` block: its pool and OpenMP's would spin against each other.
+serial_blas = _SerialBlas()

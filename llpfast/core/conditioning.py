@@ -1,0 +1,34 @@
+"""Coordinates in which the solver does not stall on a table's unscaled columns."""
+
+import numpy as np
+
+from llpfast.core.data import Block, Data
+
+
+def _magnitude(block: Block) -> np.ndarray:
+    return np.array(block.X.magnitude)
+
+
+def _moments(block: Block, member_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    weights = block.members.spread(member_weights)
+    return np.array(weights.sum()), block.X.tdot(weights), block.X.squared().tdot(weights)
+
+
+def column_coordinates(
+    data: Data, member_weights: np.ndarray, centred: bool
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """`BagObjective`'s scale and centre, given the weight of one member of each bag.
+
+    Columns within [-1, 1], such as terms, are left alone: shrinking their steps would only slow the solver.
+    """
+    if data.total(_magnitude, merge=np.maximum) <= 1:
+        return None, None
+    total, sums, squares = data.total(_moments, member_weights)
+    mean, square = sums / total, squares / total
+    large = square > 1 + 1e-6
+    if not large.any():
+        return None, None
+    centre = np.where(large & centred, mean, 0)
+    # The floor covers what float32 squares lose to cancellation.
+    variance = np.maximum(square - centre**2, 1e-8 * square)
+    return 1 / np.sqrt(np.maximum(variance, 1)), centre

@@ -1,0 +1,103 @@
+"""Rows prepared for training: blocks that may live in memory, on disk or on other machines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from llpfast.core.checks import check_matrix
+from llpfast.core.matrix import Matrix, prepare_matrix
+from llpfast.core.members import Members, arrange_members
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows with their bags. A bag may continue in other blocks; its number is the same in all."""
+
+    X: Matrix
+    members: Members
+    rows: np.ndarray  # where each row stood in the matrix that the block was made from
+    attached: Any = None  # per-row arrays that a `Data.map` step leaves for later ones
+    # Results that are worth keeping from one call to the next, and that the next can do without.
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def build(cls, X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> "Block":
+        rows, members = arrange_members(membership, all_rows)
+        return cls(prepare_matrix(X, rows, n_threads), members, rows)
+
+    def unsort(self, values: np.ndarray, n_rows: int) -> np.ndarray:
+        """Per-row values in the source matrix's order, with zeros for rows that the block left out."""
+        out = np.zeros((n_rows, *values.shape[1:]), values.dtype)
+        out[self.rows] = values
+        return out
+
+
+class Data(ABC):
+    """All that a model may do with its rows. `function` is pure and defined at the top level of a module."""
+
+    n_rows: int  # of X, counting rows in no bag
+    n_features: int
+    n_bags: int
+
+    @abstractmethod
+    def total(self, function: Callable[..., Any], *args: Any, merge: np.ufunc = np.add) -> Any:
+        """`function(block, *args)`, an array or a tuple of arrays, merged over the blocks."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Block], *args: Any) -> "Data":
+        """The data whose blocks are `function(block, *args)`."""
+
+    @abstractmethod
+    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
+        """The per-row results of `function(block, *args)`, in X's order."""
+
+
+class RowSource(ABC):
+    """Rows kept elsewhere, which estimators accept as X."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def prepare(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+        """As the function `prepare`."""
+
+    @abstractmethod
+    def dot(self, W: np.ndarray) -> np.ndarray:
+        """X W, once: for prediction."""
+
+
+class InMemory(Data):
+    """One block, whose kernels use the threads."""
+
+    def __init__(self, block: Block, n_rows: int) -> None:
+        self.block = block
+        self.n_rows, self.n_features, self.n_bags = n_rows, block.X.shape[1], block.members.n_bags
+
+    def total(self, function: Callable[..., Any], *args: Any, merge: np.ufunc = np.add) -> Any:
+        return function(self.block, *args)
+
+    def map(self, function: Callable[..., Block], *args: Any) -> Data:
+        return InMemory(function(self.block, *args), self.n_rows)
+
+    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
+        return self.block.unsort(function(self.block, *args), self.n_rows)
+
+
+def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> Data:
+    """Check X and lay it out once, for any number of fits.
+
+    `membership` is canonical CSR of shape (n_rows, n_bags). Rows in no bag are kept only if `all_rows`.
+    """
+    if not getattr(X, "shape", None):
+        X = check_matrix(X)[0]
+    n_rows = X.shape[0]
+    if n_rows != membership.shape[0]:
+        raise ValueError(
+            f"X has {n_rows:,} rows but y describes {membership.shape[0]:,}; they must be the same rows."
+        )
+    if isinstance(X, RowSource):
+        return X.prepare(membership, all_rows, n_threads)
+    return InMemory(Block.build(X, membership, all_rows, n_threads), n_rows)

@@ -1,0 +1,183 @@
+"""Feature matrices prepared for repeated products with thin dense operands."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from llpfast._layout import column_scales, row_scales
+from llpfast.core.checks import check_matrix
+from llpfast.core.kernels import CACHE_LINE, aligned_empty, kernels
+from llpfast.core.threads import map_ranges, resolve_threads, serial_blas
+from llpfast.core.tiles import Tiles, build_tiles, frequent_first
+
+_ONES = np.empty(0, np.float32)
+# How an operand's rows map to the layout's: an order and a scale, either of which may be None.
+_Side = tuple[np.ndarray | None, np.ndarray | None]
+
+
+def _as_operand(operand: np.ndarray, n_rows: int) -> np.ndarray:
+    if operand.ndim not in (1, 2) or len(operand) != n_rows:
+        raise ValueError(f"Expected an operand of {n_rows} rows; its shape is {operand.shape}.")
+    operand = np.ascontiguousarray(operand, np.float32 if operand.dtype == np.float32 else np.float64)
+    return operand[:, None] if operand.ndim == 1 else operand
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """diag(row_scale) A diag(column_scale), with A in tiles. Products are float32 only if the operand is."""
+
+    shape: tuple[int, int]
+    by_row: Tiles
+    by_column: Tiles
+    order: np.ndarray
+    row_scale: np.ndarray | None
+    column_scale: np.ndarray | None  # in the layout's column order
+    magnitude: float  # no value is larger
+    n_threads: int | None
+
+    def dot(self, W: np.ndarray) -> np.ndarray:
+        """X W, for W of shape (n_features,) or (n_features, k)."""
+        return self._product(
+            self.by_row, W, self.shape, (self.order, self.column_scale), (None, self.row_scale)
+        )
+
+    def tdot(self, R: np.ndarray) -> np.ndarray:
+        """X' R, for R of shape (n_rows,) or (n_rows, k)."""
+        sides = (None, self.row_scale), (self.order, self.column_scale)
+        return self._product(self.by_column, R, self.shape[::-1], *sides)
+
+    def squared(self) -> "SparseMatrix":
+        """The matrix of squared values; it shares this one's indices."""
+        return replace(
+            self,
+            by_row=replace(self.by_row, values=np.square(self.by_row.values)),
+            by_column=replace(self.by_column, values=np.square(self.by_column.values)),
+            row_scale=None if self.row_scale is None else self.row_scale**2,
+            column_scale=None if self.column_scale is None else self.column_scale**2,
+            magnitude=self.magnitude**2,
+        )
+
+    def _product(
+        self, tiles: Tiles, given: np.ndarray, shape: tuple[int, ...], source: _Side, target: _Side
+    ) -> np.ndarray:
+        operand = _as_operand(given, shape[1])
+        k, dtype = operand.shape[1], operand.dtype
+        # A float32 operand too thin to fill a vector is quicker as float64.
+        if k <= 4 and dtype == np.float32:
+            return self._product(tiles, given.astype(np.float64), shape, source, target).astype(dtype)
+        out = aligned_empty((shape[0], k), dtype)
+        n_threads = resolve_threads(self.n_threads, len(tiles.entries) + sum(shape))
+        widest = kernels.vector_bytes // dtype.itemsize
+        for first in range(0, k, widest):
+            packed = part = operand[:, first : first + widest]
+            width = widest if dtype == np.float32 else 1 << (part.shape[1] - 1).bit_length()
+            aligned = operand.ctypes.data % min(width * dtype.itemsize, CACHE_LINE) == 0
+            if not (k == width and aligned and source[0] is None and source[1] is None):
+                packed = aligned_empty((shape[1], width), dtype)
+                kernels.pack(part, *source, packed, n_threads)
+            scratch = aligned_empty((n_threads + tiles.n_slots, tiles.max_outputs, width), dtype)
+            kernels.multiply(tiles, packed, scratch, *target, out[:, first : first + widest])
+        return out[:, 0] if given.ndim == 1 else out
+
+
+@dataclass(frozen=True)
+class DenseMatrix:
+    """`values[rows]`, without the copy. BLAS multiplies a band of rows on each thread, in the values' precision."""
+
+    values: np.ndarray
+    rows: np.ndarray | None = None
+    magnitude: float = np.inf  # no value is larger
+    n_threads: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.values if self.rows is None else self.rows), self.values.shape[1]
+
+    def dot(self, W: np.ndarray) -> np.ndarray:
+        """X W, for W of shape (n_features,) or (n_features, k)."""
+        operand = W.astype(self.values.dtype, copy=False)
+        out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
+        self._bands(lambda start, stop: np.matmul(self.values[start:stop], operand, out=out[start:stop]), W)
+        out = out if self.rows is None else out.take(self.rows, axis=0)
+        return out.astype(np.result_type(W, np.float32), copy=False)
+
+    def tdot(self, R: np.ndarray) -> np.ndarray:
+        """X' R, for R of shape (n_rows,) or (n_rows, k)."""
+        operand = R.astype(self.values.dtype, copy=False)
+        if self.rows is not None:
+            operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
+            operand[self.rows] = R
+        parts = self._bands(lambda start, stop: (operand[start:stop].T @ self.values[start:stop]).T, R)
+        return np.ascontiguousarray(np.sum(parts, axis=0, dtype=np.float64), np.result_type(R, np.float32))
+
+    def squared(self) -> "DenseMatrix":
+        """The matrix of squared values."""
+        return replace(self, values=np.square(self.values), magnitude=self.magnitude**2)
+
+    def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
+        # A dense step is about a tenth of a sparse one.
+        n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
+        with serial_blas():
+            return map_ranges(function, len(self.values), n_threads, n_threads)
+
+
+Matrix = SparseMatrix | DenseMatrix
+
+
+def _rank_one(X: Any, values: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Row and column scales whose products are the values to rounding, as in tf-idf; else None."""
+    indices, indptr = np.ascontiguousarray(X.indices), X.indptr.astype(np.int64)
+    tolerance = 16 * float(np.finfo(values.dtype).eps)
+
+    def attempt(n_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
+        columns, rows = column_scales(indices, values, indptr[: n_rows + 1], X.shape[1]), np.empty(n_rows)
+        fits = map_ranges(
+            lambda start, stop: row_scales(
+                indices, values, indptr[start:], columns, tolerance, rows[start:stop]
+            ),
+            n_rows,
+            n_threads,
+            n_threads,
+        )
+        # Extreme scales would overflow a float32 product.
+        return (
+            (rows, columns) if all(fits) and 1e-6 < abs(columns).min() <= abs(columns).max() < 1e6 else None
+        )
+
+    # Other matrices fail on their first rows, at little cost.
+    return attempt(X.shape[0] // 100) and attempt(X.shape[0])
+
+
+def _prepare_sparse(X: Any, rows: np.ndarray, low: float, high: float, n_threads: int | None) -> SparseMatrix:
+    threads, magnitude = resolve_threads(n_threads, X.nnz), max(-low, high)
+    order = frequent_first(X.indices[: X.nnz], X.shape[1])
+    values, row_scale, column_scale = _ONES, None, None
+    if X.nnz and not low == high == 1:
+        small = X.dtype == np.float32 or (X.dtype.kind in "biu" and magnitude <= 2**24)
+        values = np.ascontiguousarray(X.data, np.float32 if small else np.float64)
+        # Whole numbers are exact, and are kept so.
+        if X.dtype.kind == "f" and (scales := _rank_one(X, values, threads)):
+            values, row_scale, column_scale = _ONES, scales[0].take(rows), scales[1].take(order)
+    tiles = build_tiles(X, values, rows, order, threads)
+    if tiles is None:
+        X = X.astype(np.float64, copy=True)
+        X.has_canonical_format = X.has_sorted_indices = False
+        X.sum_duplicates()
+        return _prepare_sparse(X, rows, X.data.min(), X.data.max(), n_threads)
+    return SparseMatrix((len(rows), X.shape[1]), *tiles, order, row_scale, column_scale, magnitude, n_threads)
+
+
+def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None = None) -> Matrix:
+    """Check X and lay out `X[rows]` for products. `rows` are distinct; None means all."""
+    X, low, high = check_matrix(X, n_threads)
+    if rows is not None and len(rows) and not 0 <= rows.min() <= rows.max() < X.shape[0]:
+        raise ValueError(f"X has {X.shape[0]:,} rows, but the bags refer to row {rows.max():,}.")
+    if rows is not None and not len(rows):
+        return DenseMatrix(np.empty((0, X.shape[1])), None, 0.0, n_threads)
+    if sparse.issparse(X):
+        return _prepare_sparse(X, np.arange(X.shape[0]) if rows is None else rows, low, high, n_threads)
+    if rows is not None and 2 * len(rows) < len(X):
+        X, rows = X.take(rows, axis=0), None
+    return DenseMatrix(X if X.flags.forc else np.ascontiguousarray(X), rows, max(-low, high), n_threads)

@@ -1,0 +1,89 @@
+"""A small stand-in for a wide problem, on which L-BFGS-B takes the same steps.
+
+Without bounds, L-BFGS-B commutes with rotations, and each of its steps lies in the span of its last few gradients and
+steps. So it can run on coordinates in an orthonormal basis of that span: a few dozen numbers, however many
+parameters there are. The long vectors are read twice per evaluation, in float32 and on all threads.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from llpfast.core.kernels import kernels
+from llpfast.core.threads import map_ranges
+
+MEMORY = 10  # pairs that L-BFGS-B keeps; SciPy's default
+DIMENSION = 32  # room for the 2 MEMORY + 2 vectors that it needs, and for new gradients between compressions
+# A vector is stored as it comes unless making it orthogonal would magnify rounding by more than this.
+MAX_MAGNIFICATION = 1e3
+
+
+class Subspace:
+    """An isometry between long vectors and R^DIMENSION, on the span of the vectors that the solver still uses.
+
+    `mixing @ vectors` has orthonormal rows, and the first `rank` rows of `axes` are their coordinates.
+    """
+
+    def __init__(self, origin: np.ndarray, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self.vectors = np.empty((DIMENSION, len(origin)), np.float32)
+        self.mixing = np.zeros((0, 0))
+        self.axes = np.eye(DIMENSION)
+        # Points are measured from the last iterate, so float32 rounds the step and not the position.
+        self.anchor, self.anchor_coordinates = origin, np.zeros(DIMENSION)
+        self.step = np.zeros(DIMENSION)
+        self.history: deque[np.ndarray] = deque(maxlen=2 * MEMORY + 1)
+
+    @property
+    def rank(self) -> int:
+        return len(self.mixing)
+
+    def point(self, coordinates: np.ndarray) -> np.ndarray:
+        self.step = coordinates - self.anchor_coordinates
+        weights = (self.axes[: self.rank] @ self.step) @ self.mixing
+        return kernels.combine(self.anchor, weights, self.vectors, self.n_threads)
+
+    def accept(self, coordinates: np.ndarray, point: np.ndarray, gradient_coordinates: np.ndarray) -> None:
+        """Record an iterate, whose step and gradient the solver will use for MEMORY more iterations."""
+        self.history.extend([coordinates - self.anchor_coordinates, gradient_coordinates])
+        self.anchor, self.anchor_coordinates = point, coordinates
+
+    def coordinates(self, vector: np.ndarray, magnitude: float) -> np.ndarray:
+        """The coordinates of a vector whose largest entry is `magnitude`, extending the basis to hold it."""
+        if self.rank == DIMENSION:
+            self._compress()
+        known, floor = np.zeros(DIMENSION), max(magnitude * 1e-12, 1e-300)
+        while magnitude > floor:
+            products = kernels.append_vector(
+                self.vectors[: self.rank + 1], vector, 1 / magnitude, self.n_threads
+            )
+            inside = self.mixing @ products[:-1]
+            known += magnitude * inside @ self.axes[: self.rank]
+            weights = inside @ self.mixing
+            outside = np.sqrt(max(products[-1] - inside @ inside, 0))
+            if outside * MAX_MAGNIFICATION > np.sqrt(products[-1] * (1 + weights @ weights)):
+                known += magnitude * outside * self.axes[self.rank]
+                self.mixing = np.block(
+                    [[self.mixing, np.zeros((self.rank, 1))], [-weights / outside, 1 / outside]]
+                )
+                break
+            # Nearly in the span: take that part out in float64, and store what is left.
+            vector = kernels.combine(vector, -magnitude * weights, self.vectors, self.n_threads)
+            magnitude = kernels.largest(vector, self.n_threads)
+        return known
+
+    def _compress(self) -> None:
+        """Keep only the span of the history and of the line being searched."""
+        live = np.array([*self.history, self.step])
+        axes = np.linalg.qr(live.T, mode="complete")[0].T
+        rotation = (axes[: len(live)] @ self.axes.T @ self.mixing).astype(np.float32)
+
+        def rotate(start: int, stop: int) -> np.ndarray:
+            rotated = rotation @ self.vectors[:, start:stop]
+            self.vectors[: len(live), start:stop] = rotated
+            exact = rotated.astype(np.float64)
+            return exact @ exact.T
+
+        size = self.vectors.shape[1]
+        gram = np.sum(map_ranges(rotate, size, 1 + size // 8192, self.n_threads), axis=0)
+        self.axes, self.mixing = axes, np.linalg.inv(np.linalg.cholesky(gram))

@@ -1,0 +1,118 @@
+"""What every linear classifier trained from bags shares."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import expit, log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from llpfast.bags import Bags, as_bags, score_bags
+from llpfast.core.checks import check_matrix
+from llpfast.core.data import Data, RowSource, prepare
+
+
+def class_prior(bags: Bags) -> np.ndarray:
+    """The class shares that the bags state for their rows."""
+    members = bags.sizes * bags.weights
+    return members @ bags.proportions / members.sum()
+
+
+def check_learnable(bags: Bags) -> None:
+    """Refuse bags that cannot tell one class from another."""
+    if len(bags.classes) < 2:
+        raise ValueError(f"y holds one class, {bags.classes[0]!r}; a classifier needs at least two.")
+    used = bags.proportions if bags.weights.all() else bags.proportions[bags.weights > 0]
+    if not len(used):
+        raise ValueError("Every bag has weight zero, so there is nothing to learn.")
+    # The first few nearly always differ.
+    if all(np.abs(part - used[0]).max() < 1e-9 for part in (used[:64], used)[: 1 + (len(used) > 64)]):
+        raise ValueError(
+            f"All {len(used):,} bags have equal proportions, {np.round(used[0], 4).tolist()}, so there is nothing to "
+            "learn: a class shows only in how bags differ. Add bags with other proportions, or labelled rows."
+        )
+
+
+class BagClassifier(ClassifierMixin, BaseEstimator):
+    """A linear classifier of rows, fitted to bags. Subclasses write `fit_prepared`."""
+
+    # Whether `fit_prepared` learns from rows that are in no bag.
+    uses_all_rows: ClassVar[bool] = False
+
+    classes_: np.ndarray
+    class_prior_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to bags, or to plain labels.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, data frame or feature store of shape (n_rows, n_features)
+        y : Bags, or labels of shape (n_rows,)
+        """
+        return self.fit_prepared(*self.prepare(X, y))
+
+    def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
+        """Check the settings and the input, and lay X out for any number of `fit_prepared` calls."""
+        if hasattr(self, "_parameter_constraints"):
+            self._validate_params()
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        bags = as_bags(y)
+        data = prepare(X, bags.membership, self.uses_all_rows, getattr(self, "n_threads", None))
+        check_learnable(bags)
+        validate_data(self, X, skip_check_array=True)
+        return data, bags
+
+    @abstractmethod
+    def fit_prepared(self, data: Data, bags: Bags) -> Self:
+        """Fit to what `prepare` returned. The bags may have new proportions and weights; weight 0 ignores a bag."""
+
+    def _describe(self, data: Data, bags: Bags) -> None:
+        """Set the fitted attributes that depend on the input alone."""
+        self.classes_, self.class_prior_ = np.array(bags.classes), class_prior(bags)
+        self.n_features_in_ = data.n_features
+
+    def _checked(self, X: Any) -> Any:
+        checked = X if isinstance(X, RowSource) else check_matrix(X, getattr(self, "n_threads", None))[0]
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return checked
+
+    def _scores(self, checked: Any) -> np.ndarray:
+        scores = checked.dot(self.coef_.T) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _labels(self, scores: np.ndarray) -> np.ndarray:
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Class probabilities from the output of `decision_function`."""
+        if scores.ndim == 1:
+            return np.column_stack([expit(-scores), expit(scores)])
+        return softmax(log_expit(scores) if getattr(self, "multi_class", None) == "ova" else scores, axis=1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n_rows,) for two classes, positive for `classes_[1]`; else (n_rows, n_classes)."""
+        check_is_fitted(self, "coef_")
+        return self._scores(self._checked(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        return self._labels(self.decision_function(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
+        return self.probabilities(self.decision_function(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Minus the mean absolute error of whole bags' proportions; for plain labels, accuracy."""
+        return score_bags(y, self.predict_proba(X), classes=self.classes_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

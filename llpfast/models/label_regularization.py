@@ -1,0 +1,237 @@
+"""Label regularisation with bag bias and factors: Ardehaly and Culotta's LR, LRB and LRBF."""
+
+from collections.abc import Callable
+from copy import copy
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from llpfast.bags import Bags, score_bags
+from llpfast.core.conditioning import column_coordinates
+from llpfast.core.data import Data
+from llpfast.core.losses import cross_entropy, one_against_all
+from llpfast.core.objective import BagObjective, Parameters
+from llpfast.core.solver import Iterate, minimize
+from llpfast.models.base import BagClassifier
+
+FACTOR_START = 0.1
+
+
+class LabelRegularization(BagClassifier):
+    """Logistic regression whose mean prediction in each bag should match the bag's proportions.
+
+    It minimises ``sum_i w_i H(p_i, mean_u h_ui) + alpha / 2 |parameters|^2``, the bags' weighted cross-entropy
+    (Eq. 9), where ``h_ui = sigmoid(x_u theta + intercept + b_i + x_u F M_i)`` (Eq. 15). Prediction uses theta and
+    the intercept alone. Labelled rows are bags of one, without bias or factors.
+
+    Parameters
+    ----------
+    alpha : float, default=0.3
+        The paper's lambda. The intercept is not penalised.
+    max_iter : int, default=100
+        L-BFGS-B iterations. Stopping early regularises, so reaching this is no fault.
+    tol : float, default=1e-4
+        Stop once no entry of the gradient is larger; 0 runs until the line search can go no further.
+    bag_bias : bool, default=False
+        Give each bag a bias b_i, which absorbs error in its proportions.
+    n_factors : int, default=0
+        The number of hidden concepts that bags and rows share.
+    fit_intercept : bool, default=True
+    multi_class : {"softmax", "ova"}, default="softmax"
+        For more than two classes: one softmax, or a sigmoid for each class against all others.
+    scale_columns : bool, default=True
+        Search in standardised coordinates where columns are large. The objective stays the same.
+    warm_start : bool, default=False
+        Start from the last fit's parameters.
+    patience : int, default=10
+        With a validation set, stop after this many iterations without a better score.
+    n_threads : int, optional
+        By default, all available cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the factors' start.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in `LogisticRegression`: one output for two classes, else one per class.
+    class_prior_ : ndarray of shape (n_classes,)
+        The class shares that the bags state for the training rows.
+    bag_bias_ : ndarray of shape (n_outputs, n_bags), or None
+    bag_factors_ : ndarray of shape (n_outputs, n_bags, n_factors), or None
+        M.
+    feature_factors_ : ndarray of shape (n_outputs, n_features, n_factors), or None
+        F.
+    n_iter_ : int
+    loss_ : float
+        The objective's value.
+    validation_scores_ : list of float, or None
+        The score after each iteration.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [Interval(Real, 0, np.inf, closed="left")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, np.inf, closed="left")],
+        "bag_bias": ["boolean"],
+        "n_factors": [Interval(Integral, 0, None, closed="left")],
+        "fit_intercept": ["boolean"],
+        "multi_class": [StrOptions({"softmax", "ova"})],
+        "scale_columns": ["boolean"],
+        "warm_start": ["boolean"],
+        "patience": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 0.3,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        bag_bias: bool = False,
+        n_factors: int = 0,
+        fit_intercept: bool = True,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+        *,
+        multi_class: str = "softmax",
+        scale_columns: bool = True,
+        warm_start: bool = False,
+        patience: int = 10,
+    ) -> None:
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.bag_bias = bag_bias
+        self.n_factors = n_factors
+        self.fit_intercept = fit_intercept
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.multi_class = multi_class
+        self.scale_columns = scale_columns
+        self.warm_start = warm_start
+        self.patience = patience
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        validation: tuple[Any, Any] | None = None,
+        callback: Callable[[Self], Any] | None = None,
+    ) -> Self:
+        """Fit to bags, or to plain labels.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, data frame or feature store of shape (n_rows, n_features)
+        y : Bags, or labels of shape (n_rows,)
+        validation : (X, y), optional
+            Labelled rows, or held-out bags. The iteration that scores best on them is kept.
+        callback : callable, optional
+            Gets each iteration's model, a fitted copy that it may keep. Returning True stops the fit.
+        """
+        return self.fit_prepared(*self.prepare(X, y), validation, callback)
+
+    def fit_prepared(
+        self,
+        data: Data,
+        bags: Bags,
+        validation: tuple[Any, Any] | None = None,
+        callback: Callable[[Self], Any] | None = None,
+    ) -> Self:
+        """As `fit`, on what `prepare` returned."""
+        objective = self._objective(data, bags)
+        start = self._start(objective, bags)
+        model = copy(self)  # an interrupted fit leaves self as it was
+        model._describe(data, bags)
+        held_out = None if validation is None else (model._checked(validation[0]), validation[1])
+        scores: list[float] = []
+        best: Iterate | None = None
+
+        def on_iterate(iterate: Iterate) -> bool:
+            nonlocal best
+            model._keep(objective, iterate)
+            if held_out:
+                probabilities = model.probabilities(model._scores(held_out[0]))
+                scores.append(score_bags(held_out[1], probabilities, classes=model.classes_))
+                best = iterate if np.argmax(scores) == len(scores) - 1 else best
+            stale = best is not None and iterate.n_iter - best.n_iter >= self.patience
+            return bool(callback and callback(copy(model))) or stale
+
+        watcher = on_iterate if held_out or callback else None
+        last = minimize(objective, start, self.max_iter, self.tol, watcher, self.n_threads)
+        self._describe(data, bags)
+        self._keep(objective, best or last)
+        self.validation_scores_ = scores if held_out else None
+        return self
+
+    def _objective(self, data: Data, bags: Bags) -> BagObjective:
+        n_outputs = len(bags.classes) if len(bags.classes) > 2 else 1
+        separate = n_outputs > 1 and self.multi_class == "ova"
+        scale = centre = None
+        if self.scale_columns:
+            scale, centre = column_coordinates(data, bags.weights / bags.sizes, self.fit_intercept)
+        return BagObjective(
+            data,
+            cross_entropy(one_against_all(bags.proportions) if separate else bags.proportions, bags.weights),
+            n_outputs,
+            float(self.alpha),
+            softmax=n_outputs > 1 and not separate,
+            fit_intercept=self.fit_intercept,
+            bag_bias=self.bag_bias,
+            n_factors=int(self.n_factors),
+            scale=scale,
+            centre=centre,
+            bag_weights=bags.weights * ~bags.is_label,
+            n_threads=self.n_threads,
+        )
+
+    def _start(self, objective: BagObjective, bags: Bags) -> np.ndarray:
+        start, n_outputs = objective.unpack(np.zeros(objective.size)), objective.n_outputs
+        if self.n_factors:
+            start.factors[:] = self._random_factors(bags, n_outputs)
+        if self.warm_start and hasattr(self, "coef_"):
+            if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(
+                bags.classes
+            ):
+                raise ValueError(
+                    "warm_start needs the features and classes of the last fit. Set warm_start=False."
+                )
+            start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
+            # Other parts carry over where their shapes do, so that LRBF can start from LR, or on new bags.
+            for name, part in self._parts(start).items():
+                if part is not None and np.shape(getattr(self, name, None)) == part.shape:
+                    part[:] = getattr(self, name)
+        return objective.pack(start)
+
+    def _random_factors(self, bags: Bags, n_outputs: int) -> np.ndarray:
+        """A small M takes the start off the saddle at F = M = 0; F follows it in the first step.
+
+        It is a random function of each bag's size and proportions, so the order of bags and classes has no effect.
+        """
+        waves = check_random_state(self.random_state).uniform(10, 1000, (3, self.n_factors))
+        shares = bags.proportions[:, -n_outputs:, None]
+        phases = np.log(bags.sizes)[:, None, None] * waves[0] + shares * (1 - shares) * waves[1] + waves[2]
+        return FACTOR_START * np.cos(phases).reshape(bags.n_bags, -1)
+
+    def _parts(self, model: Parameters) -> dict[str, np.ndarray | None]:
+        """Views of the optional parameters, by attribute name."""
+        n_outputs = len(model.intercept)
+
+        def by_output(factors: np.ndarray) -> np.ndarray | None:
+            return factors.reshape(len(factors), n_outputs, -1).swapaxes(0, 1) if self.n_factors else None
+
+        return {
+            "bag_bias_": model.bias.T if self.bag_bias else None,
+            "bag_factors_": by_output(model.factors),
+            "feature_factors_": by_output(model.weights[:, n_outputs:]),
+        }
+
+    def _keep(self, objective: BagObjective, iterate: Iterate) -> None:
+        model = objective.unpack(iterate.x)
+        self.coef_, self.intercept_ = model.weights[:, : objective.n_outputs].T.copy(), model.intercept.copy()
+        for name, part in self._parts(model).items():
+            setattr(self, name, part)
+        self.n_iter_, self.loss_ = iterate.n_iter, iterate.value

@@ -1,0 +1,30 @@
+# Everything that is compiled once per instruction set.
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.string cimport memset
+
+import numpy as np
+
+cdef extern from "simd.h" nogil:
+    enum: VECTOR_BYTES
+    ctypedef struct f64x1:
+        pass
+    ctypedef struct f64x2:
+        pass
+    ctypedef struct f64x4:
+        pass
+    ctypedef struct f64xN:
+        pass
+    ctypedef struct f32xN:
+        pass
+    void lanes_clear(...)
+    void lanes_add(...)
+    void lanes_add_scaled(...)
+    double exp_negative(double x)
+
+include "vectors.pxi"
+include "products.pxi"
+include "bag_pass.pxi"

@@ -1,0 +1,185 @@
+# The sparse product over tiles. Forward and backward are the same kernel on two layouts.
+
+vector_bytes = VECTOR_BYTES
+
+ctypedef fused lanes_t:
+    f64x1
+    f64x2
+    f64x4
+    f64xN
+    f32xN
+
+# A char pointer stands for "all ones": nothing is read through it.
+ctypedef fused value_t:
+    char
+    float
+    double
+
+cdef struct Tile:
+    int64_t first_line, n_lines, first_entry, first_input
+
+cdef struct Task:
+    # A task that shares its outputs with others adds into its own slot; the rest have slot -1.
+    int64_t first_tile, n_tiles, first_output, n_outputs, slot
+
+cdef struct Merge:
+    int64_t first_output, n_outputs, offset, first_slot, n_slots
+
+
+cdef inline void _take(lanes_t* total, const lanes_t* x, const value_t* values, Py_ssize_t i) noexcept nogil:
+    if value_t is char:
+        lanes_add(total[0], x[0])
+    elif lanes_t is f32xN:
+        lanes_add_scaled(total[0], x[0], <float>values[i])
+    else:
+        lanes_add_scaled(total[0], x[0], <double>values[i])
+
+
+cdef void _sweep(
+    const Tile* tile, const uint16_t* lines, const uint16_t* entries, const value_t* values,
+    const lanes_t* x, lanes_t* out,
+) noexcept nogil:
+    cdef Py_ssize_t _line, stop, i = tile.first_entry
+    cdef lanes_t a, b, c, d
+    lines += 2 * tile.first_line
+    x += tile.first_input
+    for _line in range(tile.n_lines):
+        stop = i + lines[1] + 1
+        lanes_clear(a)
+        if i + 4 <= stop:
+            # Four sums, since one would wait on each addition.
+            b = c = d = a
+            while i + 4 <= stop:
+                _take(&a, x + entries[i], values, i)
+                _take(&b, x + entries[i + 1], values, i + 1)
+                _take(&c, x + entries[i + 2], values, i + 2)
+                _take(&d, x + entries[i + 3], values, i + 3)
+                i += 4
+            lanes_add(a, b)
+            lanes_add(c, d)
+            lanes_add(a, c)
+        if i + 2 <= stop:
+            _take(&a, x + entries[i], values, i)
+            _take(&a, x + entries[i + 1], values, i + 1)
+            i += 2
+        if i < stop:
+            _take(&a, x + entries[i], values, i)
+            i += 1
+        lanes_add(out[lines[0]], a)
+        lines += 2
+
+
+cdef void _sweep_width(
+    const Tile* tile, const uint16_t* lines, const uint16_t* entries, const value_t* values,
+    const floating* x, floating* out, Py_ssize_t width,
+) noexcept nogil:
+    if floating is float:
+        _sweep(tile, lines, entries, values, <const f32xN*>x, <f32xN*>out)
+    elif width == 1:
+        _sweep(tile, lines, entries, values, <const f64x1*>x, <f64x1*>out)
+    elif width == 2:
+        _sweep(tile, lines, entries, values, <const f64x2*>x, <f64x2*>out)
+    elif width == 4:
+        _sweep(tile, lines, entries, values, <const f64x4*>x, <f64x4*>out)
+    else:
+        _sweep(tile, lines, entries, values, <const f64xN*>x, <f64xN*>out)
+
+
+cdef struct Side:
+    # How an operand's rows map to the layout's: its row order[i] is row i there, times scale[i].
+    const int32_t* order
+    const double* scale
+    Py_ssize_t stride, n_columns
+
+
+cdef Side _side(const int32_t[::1] order, const double[::1] scale, Py_ssize_t stride, Py_ssize_t n_columns):
+    cdef Side side
+    side.order = &order[0] if order is not None else <const int32_t*>NULL
+    side.scale = &scale[0] if scale is not None else <const double*>NULL
+    side.stride, side.n_columns = stride, n_columns
+    return side
+
+
+cdef inline void _move_fixed(
+    floating* operand, floating* packed, const Side* side, Py_ssize_t first, Py_ssize_t n,
+    Py_ssize_t width, Py_ssize_t n_columns, bint packing,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef floating scale
+    cdef floating* row
+    for i in range(n):
+        row = operand + (side.order[first + i] if side.order else first + i) * side.stride
+        scale = <floating>side.scale[first + i] if side.scale else 1
+        if packing:
+            for j in range(width):
+                packed[i * width + j] = row[j] * scale if j < n_columns else 0
+        else:
+            for j in range(n_columns):
+                row[j] = packed[i * width + j] * scale
+
+
+cdef inline void _move(
+    floating* operand, floating* packed, Side side, Py_ssize_t first, Py_ssize_t n, Py_ssize_t width, bint packing
+) noexcept nogil:
+    """Copy `n` rows between an operand and its packed form. Constant widths let the compiler drop the inner loop."""
+    cdef Py_ssize_t widest = VECTOR_BYTES // sizeof(floating)
+    if width == 1:
+        _move_fixed(operand, packed, &side, first, n, 1, 1, packing)
+    elif side.n_columns == width == 4:
+        _move_fixed(operand, packed, &side, first, n, 4, 4, packing)
+    elif side.n_columns == widest:
+        _move_fixed(operand, packed, &side, first, n, widest, widest, packing)
+    else:
+        _move_fixed(operand, packed, &side, first, n, width, side.n_columns, packing)
+
+
+def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, int n_threads):
+    """Reorder and scale the operand's rows, and pad them with zeros to the width of a vector."""
+    cdef Side side = _side(order, scale, operand.strides[0] // sizeof(floating), operand.shape[1])
+    cdef Py_ssize_t first, n = packed.shape[0]
+    for first in prange(0, n, 2048, nogil=True, schedule="dynamic", chunksize=4, num_threads=n_threads):
+        _move(<floating*>&operand[0, 0], &packed[first, 0], side, first, min(2048, n - first), packed.shape[1], True)
+
+
+def multiply(tiled, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out):
+    """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
+
+    `scratch` has one accumulator for each thread and then one for each of the layout's slots.
+    """
+    cdef const int64_t[:, ::1] tiles = tiled.tiles, tasks = tiled.tasks, merges = tiled.merges
+    cdef const uint16_t[:, ::1] line_array = tiled.lines
+    cdef const uint16_t[::1] entry_array = tiled.entries
+    cdef const uint16_t* lines = &line_array[0, 0] if line_array.shape[0] else NULL
+    cdef const uint16_t* entries = &entry_array[0] if entry_array.shape[0] else NULL
+    cdef const char* values = <const char*><size_t>tiled.values.ctypes.data
+    cdef int value_size = tiled.values.itemsize if tiled.values.size else 0
+    cdef int n_threads = scratch.shape[0] - tiled.n_slots
+    cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
+    cdef Py_ssize_t i, j, k, width = packed.shape[1]
+    cdef const Task* task
+    cdef const Tile* tile
+    cdef const Merge* merge
+    cdef floating* total
+    cdef floating* part
+    for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        task = <const Task*>&tasks[i, 0]
+        total = &scratch[threadid() if task.slot < 0 else n_threads + task.slot, 0, 0]
+        memset(total, 0, task.n_outputs * width * sizeof(floating))
+        for j in range(task.n_tiles):
+            tile = <const Tile*>&tiles[task.first_tile + j, 0]
+            if value_size == 0:
+                _sweep_width(tile, lines, entries, values, &packed[0, 0], total, width)
+            elif value_size == 4:
+                _sweep_width(tile, lines, entries, <const float*>values, &packed[0, 0], total, width)
+            else:
+                _sweep_width(tile, lines, entries, <const double*>values, &packed[0, 0], total, width)
+        if task.slot < 0:
+            _move(&out[0, 0], total, side, task.first_output, task.n_outputs, width, False)
+    for i in prange(merges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        merge = <const Merge*>&merges[i, 0]
+        total = &scratch[n_threads + merge.first_slot, merge.offset, 0]
+        for j in range(1, merge.n_slots):
+            part = &scratch[n_threads + merge.first_slot + j, merge.offset, 0]
+            for k in range(merge.n_outputs * width):
+                total[k] += part[k]
+        _move(&out[0, 0], total, side, merge.first_output, merge.n_outputs, width, False)

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from llpfast.core import tiles
+from llpfast.core.matrix import prepare_matrix
+from tests.twins import random_matrix
+
+
+def assert_same_products(prepared, X, k, dtype=np.float64, tolerance=1e-11):
+    rng = np.random.default_rng(0)
+    W, R = (rng.normal(size=(n, k)).astype(dtype) for n in X.shape[::-1])
+    for got, expected in [(prepared.dot(W), X @ W), (prepared.tdot(R), X.T @ R)]:
+        assert got.dtype == dtype
+        assert_allclose(got, expected, atol=tolerance * max(1, abs(expected).max()))
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 4, 7, 8, 21])
+@pytest.mark.parametrize("kind", ["binary", "tfidf", "real"])
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_products_across_blocks_and_panels(k, kind, n_threads, monkeypatch):
+    monkeypatch.setattr(tiles, "BLOCK_ROWS", 700)
+    rng = np.random.default_rng(k)
+    X = random_matrix(rng, 3000, 70_000, 60, kind)
+    X = sparse.vstack([X, sparse.csr_array(np.ones((int(kind == "binary"), 70_000)))], format="csr")
+    rows = rng.permutation(X.shape[0])[:-100]
+    prepared = prepare_matrix(X, rows, n_threads)
+    assert_same_products(prepared, X[rows], k)
+    assert_same_products(prepared, X[rows], k, np.float32, 1e-4)
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8, bool])
+def test_every_dtype_read_only(index, dtype):
+    X = random_matrix(np.random.default_rng(1), 200, 50)
+    X.data = np.random.default_rng(2).integers(0, 5, X.nnz).astype(dtype)
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    for array in (X.data, X.indices, X.indptr):
+        array.setflags(write=False)
+    assert_same_products(prepare_matrix(X), X.toarray().astype(float), 3)
+    assert_same_products(prepare_matrix(X).squared(), X.toarray().astype(float) ** 2, 1)
+
+
+@pytest.mark.parametrize("form", ["csc", "coo", "lil", "dok", "bsr", "C", "F", "float32"])
+@pytest.mark.parametrize("n_rows", [10, 55])
+def test_every_format(form, n_rows):
+    rng = np.random.default_rng(3)
+    X, rows = random_matrix(rng, 60, 20, kind="real"), rng.permutation(60)[:n_rows]
+    dense = {"C": X.toarray(), "F": X.toarray(order="F"), "float32": X.toarray().astype(np.float32)}
+    assert_same_products(
+        prepare_matrix(dense[form] if form in dense else X.asformat(form), rows), X[rows], 2, tolerance=1e-6
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tfidf_keeps_no_values_and_a_near_miss_keeps_all(dtype):
+    X = random_matrix(np.random.default_rng(4), 2000, 5000, 3, "tfidf").astype(dtype)
+    assert prepare_matrix(X).by_row.values.size == 0
+    X.data[np.flatnonzero(X.indices == np.bincount(X.indices).argmax())[-20:]] *= 1.001
+    assert prepare_matrix(X).by_row.values.size == X.nnz
+
+
+@pytest.mark.parametrize("copies", [2, 70_000])
+def test_repeated_entries_add_up_and_the_input_stays(copies):
+    indices = np.array([1] * copies + [0, 2])
+    X = sparse.csr_array((np.ones(copies + 2), indices, [0, copies + 1, copies + 2]), (2, 80_000))
+    assert_array_equal(prepare_matrix(X).squared().tdot(np.ones(2))[:3], [1, copies**2, 1])
+    assert X.nnz == copies + 2
+
+
+def test_a_matrix_of_zeros():
+    assert_same_products(prepare_matrix(sparse.csr_array((5, 3))), np.zeros((5, 3)), 2)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+@pytest.mark.parametrize(
+    ("array", "value", "message"),
+    [
+        ("indices", 10**6, "index 1000000 is out of range"),
+        ("indices", -1, "index -1 is out of range"),
+        ("indptr", 10**6, "indptr"),
+        ("data", np.nan, "NaN"),
+        ("data", -np.inf, "infinity"),
+        ("data", 1e200, "Rescale"),
+    ],
+)
+def test_corrupt_matrices_are_refused(form, array, value, message):
+    X = random_matrix(np.random.default_rng(5), 30, 10).asformat(form)
+    getattr(X, array)[4] = value
+    with pytest.raises(ValueError, match=message):
+        prepare_matrix(X)
+
+
+def test_text_is_sent_to_text_features():
+    with pytest.raises(ValueError, match="TextFeatures"):
+        prepare_matrix(["a post", "another"])

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from llpfast import Bags
+from llpfast.core.data import prepare
+from llpfast.core.losses import cross_entropy, one_against_all
+from llpfast.core.objective import BagObjective
+from tests.twins import bag_loss, paper_objective, random_bags, random_matrix
+
+ALPHA = 0.7
+
+
+def build(X, bags, link, n_threads=None, all_rows=False, alpha=ALPHA, **options):
+    targets = one_against_all(bags.proportions) if link == "ova" else bags.proportions
+    data = prepare(X, bags.membership, all_rows, n_threads)
+    n_outputs = 1 if link == "binary" else len(bags.classes)
+    loss = cross_entropy(targets, bags.weights)
+    return BagObjective(
+        data, loss, n_outputs, alpha, softmax=link == "softmax", n_threads=n_threads, **options
+    )
+
+
+def twin(objective, X, bags, x):
+    model, C = objective.unpack(x), objective.n_outputs
+    H = model.factors.shape[1] // C
+    F, M = model.weights[:, C:].reshape(X.shape[1], C, H), model.factors.reshape(bags.n_bags, C, H)
+    bias = model.bias if model.bias.size else np.zeros((bags.n_bags, C))
+    loss = bag_loss(X, bags, model.weights[:, :C], model.intercept, bias, F, M, model.softmax)
+    return loss + ALPHA / 2 * sum((part**2).sum() for part in (model.weights, bias, M))
+
+
+def assert_slopes(function, x, gradient, parts, step=1e-6):
+    """Central differences along a random direction within each group of parameters."""
+    for part in parts:
+        direction = np.zeros(len(x))
+        direction[part] = np.random.default_rng(0).normal(size=len(x))[part]
+        slope = (function(x + step * direction) - function(x - step * direction)) / (2 * step)
+        assert gradient @ direction == pytest.approx(slope, rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize("link", ["binary", "softmax", "ova"])
+@pytest.mark.parametrize(("bag_bias", "n_factors"), [(False, 0), (True, 0), (False, 2), (True, 3)])
+@pytest.mark.parametrize("overlap", [False, True])
+@pytest.mark.parametrize("saturated", [False, True])
+def test_value_and_gradient_match_the_twin(link, bag_bias, n_factors, overlap, saturated):
+    rng = np.random.default_rng(0)
+    X = random_matrix(rng, 1500, 30, kind="real")
+    bags = random_bags(rng, 1500, 5, 2 if link == "binary" else 3, overlap, rng.uniform(0.5, 2, 5))
+    objective = build(X, bags, link, all_rows=bag_bias, bag_bias=bag_bias, n_factors=n_factors)
+    x = rng.normal(size=objective.size) / 2
+    x[-1] += 2000 * saturated
+    value, gradient = objective(x)
+    assert value == pytest.approx(twin(objective, X, bags, x), rel=1e-12)
+    cuts = [0, objective.n_weights, objective.n_penalised, objective.size]
+    assert_slopes(lambda x: twin(objective, X, bags, x), x, gradient, map(slice, cuts, cuts[1:]))
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", ["giant", "ones", "uneven", "overlap"])
+def test_gradient_matches_the_papers_equations(n_threads, dtype, shape):
+    rng, n = np.random.default_rng(1), 20_000
+    X = random_matrix(rng, n, 300).astype(dtype)
+    if shape in ("giant", "ones"):
+        membership = np.ones((n, 1)) if shape == "giant" else sparse.eye_array(n)
+        bags = Bags(sparse.csr_array(membership), rng.random(membership.shape[1]))
+    else:
+        bags = random_bags(rng, n, 40, overlap=shape == "overlap")
+    objective = build(X, bags, "binary", n_threads, bag_bias=True, n_factors=3, fit_intercept=False)
+
+    def in_paper_order(x):
+        model = objective.unpack(x)
+        return np.concatenate(
+            [p.ravel() for p in (model.weights[:, 0], model.bias, model.weights[:, 1:], model.factors)]
+        )
+
+    x = rng.normal(size=objective.size) / 4
+    value, gradient = objective(x)
+    expected = paper_objective(X, bags, ALPHA, True, 3)(in_paper_order(x))
+    assert value == pytest.approx(expected[0], rel=1e-11)
+    assert_allclose(in_paper_order(gradient), expected[1], rtol=1e-8, atol=1e-10)
+    assert objective(x)[1].tobytes() == gradient.tobytes()
+
+
+@pytest.mark.parametrize("score", [40.0, 800.0, 1e9])
+def test_a_saturated_wrong_bag_still_pulls(score):
+    bags = Bags(sparse.csr_array(np.kron(np.eye(2), np.ones((3, 1)))), [0.0, 1.0])
+    value, gradient = build(np.ones((6, 1)), bags, "binary", alpha=0.0, fit_intercept=False)(
+        np.array([score])
+    )
+    assert value == pytest.approx(score)
+    assert gradient == pytest.approx([1.0])
+
+
+def test_solver_coordinates_leave_the_objective_alone():
+    rng = np.random.default_rng(2)
+    X, bags = rng.normal(3, 1, (200, 4)), random_bags(rng, 200, 6, 3)
+    plain = build(X, bags, "softmax", bag_bias=True, n_factors=2)
+    moved = build(
+        X, bags, "softmax", bag_bias=True, n_factors=2, scale=rng.random(4), centre=rng.normal(size=4)
+    )
+    x = rng.normal(size=plain.size)
+    y = moved.pack(plain.unpack(x))
+    assert moved(y)[0] == pytest.approx(plain(x)[0])
+    assert_slopes(lambda y: moved(y)[0], y, moved(y)[1], [slice(None)])

@@ -1,0 +1,106 @@
+"""How well held-out predictions agree with stated proportions, and how much of that is chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import brentq
+
+N_PERMUTATIONS = 999
+_MOST_CELLS = 40_000  # bags times classes in the permutation test
+_BLOCK = 12
+
+
+def group_means(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return, for each row of `values`, the weighted mean of its group."""
+    indicator = sparse.csr_array((weights, (groups, np.arange(len(groups)))))
+    return (indicator @ values)[groups] / indicator.sum(axis=1)[groups, None]
+
+
+def spread(shares: np.ndarray) -> float:
+    """Return the variance of one row's class indicator, summed over classes."""
+    return max(float(1 - shares @ shares), 1e-6)
+
+
+def correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted correlation of centred values, pooled over classes."""
+    scale = np.sqrt((weights @ a**2).sum() * (weights @ b**2).sum())
+    return float((weights @ (a * b)).sum() / scale) if scale > 1e-15 * weights.sum() else 0.0
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Stated proportions against the best straight line through the predicted ones, source by source.
+
+    Variances are summed over classes.
+    """
+
+    expected: np.ndarray  # (n_bags, n_classes): the line
+    sampling: np.ndarray  # (n_bags,): what drawing so few rows explains
+    excess: np.ndarray  # (n_bags,): the rest, which is one number for a source
+
+
+def estimate_noise(
+    stated: np.ndarray, predicted: np.ndarray, sizes: np.ndarray, sources: np.ndarray, weights: np.ndarray
+) -> Noise:
+    """Fit `Noise` by Paule and Mandel's rule: squared residuals should average their variances."""
+    expected, sampling, excess = np.empty_like(stated), np.empty(len(stated)), np.empty(len(stated))
+    for source in np.unique(sources):
+        own = sources == source
+        sampling[own] = spread(np.average(stated[own], axis=0, weights=sizes[own])) / sizes[own]
+        expected[own], excess[own] = _fit_source(stated[own], predicted[own], sampling[own], weights[own])
+    return Noise(expected, sampling, excess)
+
+
+def _fit_source(
+    stated: np.ndarray, predicted: np.ndarray, sampling: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, float]:
+    def line(excess: float) -> np.ndarray:
+        w = weights / (sampling + excess)
+        centre = w @ stated / w.sum()
+        x = predicted - w @ predicted / w.sum()
+        slope = (w @ (x * (stated - centre))).sum() / max((w @ x**2).sum(), 1e-18)
+        return centre + max(slope, 0) * x if len(stated) > 2 else centre + 0 * x
+
+    def surplus(excess: float) -> float:
+        squares = ((stated - line(excess)) ** 2).sum(axis=1) / (sampling + excess)
+        return np.average(squares, weights=weights) * len(stated) - max(len(stated) - 2, 1)
+
+    excess = 0.0
+    if surplus(0) > 0:
+        excess = brentq(surplus, 0, 10, xtol=1e-6)
+    return line(excess), excess
+
+
+def permutation_test(
+    stated: np.ndarray,
+    deviations: np.ndarray,
+    sizes: np.ndarray,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[float, np.ndarray]:
+    """Return the correlation of stated and cross-validated proportions, and draws of it under the null.
+
+    Bags swap proportions only with bags of their source and of about their size, since small bags vary more
+    on both sides. The models are not refitted, which alone would make the null too narrow: any two bags meet
+    twice, each helping to predict the other, and that doubles the variance. So the draws are widened by
+    the square root of 2, on Fisher's scale.
+    """
+    most = max(_MOST_CELLS // stated.shape[1], 500)
+    kept = np.lexsort((rng.random(len(sizes)), -weights))[:most]
+    kept = kept[np.lexsort((rng.random(len(kept)), sizes[kept], sources[kept]))]
+    sources, weights = sources[kept], weights[kept]
+    first = np.searchsorted(sources, sources)
+    count = np.bincount(sources)[sources]
+    blocks = first + (np.arange(len(kept)) - first) * np.maximum(count // _BLOCK, 1) // count
+    a, b = (
+        np.sqrt(weights)[:, None] * (values - group_means(values, sources, weights))
+        for values in (stated[kept], deviations[kept])
+    )
+    ones = np.ones(len(kept))
+    observed = correlation(a, b, ones)
+    scale = max(np.linalg.norm(a) * np.linalg.norm(b), 1e-15 * weights.sum())
+    shuffles = (np.argsort(blocks + rng.random(len(kept))) for _ in range(N_PERMUTATIONS))
+    null = np.arctanh(np.clip([np.vdot(a[order], b) / scale for order in shuffles], -0.999999, 0.999999))
+    return observed, np.tanh(null.mean() + np.sqrt(2) * (null - null.mean()))

@@ -1,0 +1,170 @@
+"""From a model's scores to likelihood ratios, which hold for a group of any class mix.
+
+A row's log likelihood ratio for each class is ``slope * (log probability - neutral)``. A `Calibration` is a
+belief about those numbers. The model itself gives a first one, which held-out bags can sharpen.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from llpfast.evaluation.agreement import group_means, spread
+
+# Beliefs before any evidence, as standard deviations. Slopes are on a log scale.
+_CALIBRATED_SLOPE_SD = 0.3
+_GUESSED_SLOPE_SD = 0.6
+_LEAST_SLOPE_SD = 0.15
+_OFFSET_SD = 0.15
+_UNKNOWN_CENTRE_SD = 0.1  # a model's mean probability in training need not be the stated share
+# Without calibrated probabilities, log odds are taken to vary as those of a model with an AUC near 0.9.
+_USUAL_SCORE_SD = 2.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    slope: float
+    neutral: np.ndarray  # (n_classes,): the scores of a row that favours no class
+    prior: np.ndarray  # (n_classes,): the class shares of the rows that were calibrated on
+    slope_sd: float
+    offset_sd: float  # of each class's log ratio
+    assumes: str
+
+    def log_ratios(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * (scores - self.neutral)
+
+
+def scores_of(probabilities: np.ndarray) -> np.ndarray:
+    """Return centred log probabilities."""
+    logs = np.log(np.clip(probabilities, 1e-7, 1), dtype=np.float64)
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def score_sd(scores: np.ndarray) -> float:
+    """Return how much the log odds of one class against the others' mean vary, over all classes."""
+    return float(np.sqrt(2 * scores.var(axis=0).sum()))
+
+
+def is_calibrated(classifier: Any) -> bool:
+    return getattr(classifier, "_calibrated", False)
+
+
+def attach(classifier: Any, calibration: Calibration) -> None:
+    """Store `calibration` in plain values, with a mark of the fit that it belongs to."""
+    classifier.share_calibration_ = asdict(calibration) | {"fit": _mark(classifier)}
+
+
+def attached(classifier: Any) -> Calibration | None:
+    """Return the stored calibration, unless the classifier was fitted again since."""
+    fields = dict(getattr(classifier, "share_calibration_", {}))
+    return (
+        Calibration(**fields) if fields and np.isclose(fields.pop("fit"), _mark(classifier), 1e-9) else None
+    )
+
+
+def _mark(classifier: Any) -> float:
+    return float(np.abs(classifier.coef_).sum(dtype=np.float64))
+
+
+def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
+    """Calibrate on nothing but what `classifier` noted in training, and the `scores` of the new group."""
+    prior = _positive(getattr(classifier, "class_prior_", np.ones(scores.shape[1])))
+    stated = "the training proportions were right on average"
+    if is_calibrated(classifier):
+        assumes = f"the model's probabilities are about calibrated, and {stated}"
+        return Calibration(1.0, scores_of(prior[None])[0], prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, assumes)
+    # The group stands in for the training rows, once it is moved to where their scores lay.
+    slope, offset_sd = _usual_slope(scores) if score_sd(scores) > 1e-9 else 1.0, 2 * _OFFSET_SD
+    if hasattr(classifier, "mean_score_"):
+        mean = classifier.mean_score_ if len(prior) == 2 else classifier.mean_score_[None]
+        pool = scores - scores.mean(axis=0) + scores_of(classifier.probabilities(mean))
+    else:
+        pool = scores + _offsets(scores, prior)
+        offset_sd += _UNKNOWN_CENTRE_SD * slope if hasattr(classifier, "class_prior_") else 1 + slope
+    assumes = f"the model separates the classes as a usual one does (unchecked: see validate), and {stated}"
+    return Calibration(slope, _neutral(pool, slope, prior), prior, _GUESSED_SLOPE_SD, offset_sd, assumes)
+
+
+def from_bags(
+    scores: np.ndarray,
+    bag_of_row: np.ndarray,
+    stated: np.ndarray,
+    sources: np.ndarray,
+    excess: np.ndarray,
+    calibrated: bool,
+    prior: np.ndarray | None = None,
+) -> Calibration:
+    """Calibrate on rows of held-out bags.
+
+    The right slope makes a bag's mean probability rise with its true share at the rate Var(probability) /
+    Var(class). Noise in the stated shares, of variance up to `excess`, flattens the rate that is seen. So the
+    bags give a range of slopes, and within it the first belief decides.
+    """
+    prior = _positive(stated[bag_of_row].mean(axis=0) if prior is None else prior)
+    present, bag_of_row, sizes = np.unique(bag_of_row, return_inverse=True, return_counts=True)
+    stated, sources, excess = stated[present], sources[present], excess[present]
+    averaging = sparse.csr_array((1 / sizes[bag_of_row], (bag_of_row, np.arange(len(scores)))))
+    weights = 1 / (spread(prior) / sizes + excess)
+    stated = stated - group_means(stated, sources, weights)
+    reliability = np.clip(1 - weights @ excess / max((weights @ stated**2).sum(), 1e-12), 0.05, 1)
+
+    first, first_sd = (1.0, _CALIBRATED_SLOPE_SD) if calibrated else (_usual_slope(scores), _GUESSED_SLOPE_SD)
+    grid = np.linspace(-3, 2, 16)
+    seen, errors = np.empty((2, len(grid)))
+    for i, slope in enumerate(first * np.exp(grid)):
+        q = softmax(slope * scores + _offsets(slope * scores, prior), axis=1)
+        means = averaging @ q
+        means -= group_means(means, sources, weights)
+        predicted = (stated / prior) @ np.cov(q.T, bias=True)
+        scale = max((weights @ (stated * predicted)).sum(), 1e-300)
+        seen[i] = (weights @ (stated * means)).sum() / scale
+        terms = weights * (stated * (means - seen[i] * predicted)).sum(axis=1)
+        # Few bags can agree by luck, so the error is at least that of drawing their rows.
+        drawing = (weights**2 / sizes) @ ((stated @ np.cov(q.T, bias=True)) * stated).sum(axis=1)
+        errors[i] = np.sqrt(max(terms @ terms, drawing * (1 - q.var(axis=0).sum() / spread(prior)))) / scale
+    fine = np.linspace(grid[0], grid[-1], 401)
+    seen, errors = np.interp(fine, grid, seen), np.interp(fine, grid, errors)
+    misfit = (seen - seen.clip(reliability, 1)) / np.hypot(errors, 0.02) if errors.any() else 0 * fine
+    # Heavy tails let clear evidence overrule the first belief.
+    belief = softmax(-(misfit**2) / 2 - 2.5 * np.log1p((fine / first_sd) ** 2 / 4))
+    centre = belief @ fine
+    slope = first * float(np.exp(centre))
+    slope_sd = float(np.hypot(np.sqrt(belief @ (fine - centre) ** 2), _LEAST_SLOPE_SD))
+
+    # Proportions that are off one by one may be off on average too, which shifts every share.
+    neutral = _neutral(scores, slope, prior)
+    separation = softmax(slope * (scores - neutral) + np.log(prior), axis=1).var(axis=0).sum() / spread(prior)
+    bias = np.sqrt(np.average(excess, weights=weights) / len(prior))
+    shift = bias * separation / max(1 - separation, 0.05) / spread(prior) * np.sqrt(len(prior))
+    assumes = "the stated proportions of held-out bags were right on average, to within their noise"
+    return Calibration(slope, neutral, prior, slope_sd, float(np.hypot(_OFFSET_SD, shift)), assumes)
+
+
+def _positive(shares: np.ndarray) -> np.ndarray:
+    shares = np.clip(np.asarray(shares, dtype=np.float64), 1e-6, 1)
+    return shares / shares.sum()
+
+
+def _usual_slope(scores: np.ndarray) -> float:
+    return _USUAL_SCORE_SD * np.sqrt(scores.shape[1] - 1) / max(score_sd(scores), 1e-9)
+
+
+def _neutral(pool: np.ndarray, slope: float, prior: np.ndarray) -> np.ndarray:
+    return (np.log(prior) - _offsets(slope * pool, prior)) / slope
+
+
+def _offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return what to add to `logits` so that their mean softmax is `shares`."""
+    start = np.log(shares) - logits.mean(axis=0)
+    odds = softmax(logits + start, axis=1)
+
+    def objective(offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        factors = softmax(offsets)
+        totals = odds @ factors + 1e-300
+        loss = np.log(totals).mean() - shares @ np.log(factors + 1e-300)
+        return loss, (1 / totals) @ odds * factors / len(odds) - shares
+
+    return start + minimize(objective, np.zeros(len(shares)), jac=True, method="L-BFGS-B").x

@@ -1,0 +1,149 @@
+"""Predictions for rows and bags that the model was not trained on."""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from llpfast.bags import BagKFold, Bags, WithinBagKFold, assign_folds
+from llpfast.evaluation.agreement import correlation, group_means
+from llpfast.evaluation.calibration import score_sd, scores_of
+from llpfast.models.base import BagClassifier, check_learnable
+
+Progress = Callable[[Iterable[int]], Iterable[int]]
+_MOST_SAMPLED_SCORES = 400_000
+_REFITS = 39
+
+
+@dataclass(frozen=True)
+class Folds:
+    """No fold trains on its own rows or bags. The bags have weights above 0."""
+
+    of_row: np.ndarray  # -1 for a row in no bag
+    of_bag: np.ndarray | None  # None if every bag is split between the folds
+    tested: sparse.csr_array  # the memberships that count toward a bag's held-out mean
+    home: np.ndarray  # each row's own bag, among those tested
+
+    @property
+    def count(self) -> int:
+        return int(self.of_row.max()) + 1
+
+
+def plan_folds(bags: Bags, cv: BagKFold | WithinBagKFold, rng: np.random.Generator) -> Folds:
+    """Give each row one fold.
+
+    Where bags overlap, testing on every row of the held-out bags could leave none to train on, and training
+    on them would leak. So a row follows one of its bags, most likely the smallest.
+    """
+    rows, columns = bags.membership.nonzero()
+    draws = rng.exponential(size=len(rows)) * bags.sizes[columns]
+    least = np.full(len(bags), np.inf)
+    np.minimum.at(least, rows, draws)
+    home, won = np.full(len(bags), -1), draws == least[rows]
+    home[rows[won]] = columns[won]
+    if isinstance(cv, WithinBagKFold):
+        of_row = np.full(len(bags), -1)
+        for fold, (_, test) in enumerate(cv.split(home, bags)):
+            of_row[test] = fold
+        return Folds(of_row, None, bags.membership, home)
+    of_bag = assign_folds(bags, cv.n_splits, cv.shuffle, cv.random_state)
+    of_row = np.where(home < 0, -1, of_bag[home])
+    same = of_row[rows] == of_bag[columns]
+    tested = sparse.csr_array((np.ones(same.sum()), (rows[same], columns[same])), bags.membership.shape)
+    return Folds(of_row, of_bag, tested, home)
+
+
+class Fitter:
+    """Fits a classifier to all bags, and copies of it to folds. Both return probabilities for every row."""
+
+    def __init__(self, classifier: Any, X: Any, bags: Bags, fit_params: dict[str, Any]) -> None:
+        self.classifier, self.X, self.bags, self.fit_params = classifier, X, bags, fit_params
+        shares_data = isinstance(classifier, BagClassifier) and not fit_params
+        self.data = classifier.prepare(X, bags)[0] if shares_data else None
+        self.blank = copy.deepcopy(classifier)
+
+    def full(self) -> np.ndarray:
+        if self.data is None:
+            return self.classifier.fit(self.X, self.bags, **self.fit_params).predict_proba(self.X)
+        return self.classifier.fit_prepared(self.data, self.bags).predict_proba(self.X)
+
+    def without(self, folds: Folds, fold: int, bags: Bags) -> np.ndarray:
+        model = copy.deepcopy(self.blank)
+        trained = np.full(bags.n_bags, True) if folds.of_bag is None else folds.of_bag != fold
+        leaving = folds.of_row == fold
+        if self.data is not None and not (bags.membership @ trained)[leaving].any():
+            # No training bag loses a row, so that weights of 0 are enough to hide the fold.
+            rest = bags.replace(weights=bags.weights * trained)
+            check_learnable(rest)
+            return model.fit_prepared(self.data, rest).predict_proba(self.X)
+        membership = sparse.diags_array(1.0 - leaving) @ bags.membership
+        kept = np.flatnonzero(trained & (membership.sum(axis=0) > 0))
+        rest = bags.select(kept).replace(membership=membership[:, kept])
+        return model.fit(self.X, rest, **self.fit_params).predict_proba(self.X)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    sizes: np.ndarray  # how many of each bag's rows were tested
+    predicted: np.ndarray  # their mean probabilities
+    deviations: np.ndarray  # the same, less what each fold's model predicts for the source as a whole
+    scores: np.ndarray  # of a sample of the rows, on the scale of the full model
+    homes: np.ndarray  # the bag of each of those
+
+
+def predict_held_out(
+    fitter: Fitter, folds: Folds, full: np.ndarray, rng: np.random.Generator, progress: Progress
+) -> HeldOut:
+    """Cross-validate. `full` holds the probabilities from the model that was trained on everything."""
+    bags = fitter.bags
+    bagged = np.flatnonzero(folds.home >= 0)
+    sample = rng.choice(bagged, min(len(bagged), max(_MOST_SAMPLED_SCORES // full.shape[1], 5000)), False)
+    target = scores_of(full[sample])
+    scores, (sums, baselines) = np.empty_like(target), np.zeros((2, *bags.proportions.shape))
+    for fold in progress(range(folds.count)):
+        probabilities = fitter.without(folds, fold, bags)
+        own = folds.of_row == fold
+        tested = folds.tested[own]
+        sums += tested.T @ probabilities[own]
+        overall = group_means(bags.means(probabilities), bags.sources, bags.sizes * bags.weights)
+        baselines += tested.sum(axis=0)[:, None] * overall
+        seen = scores_of(probabilities[sample])
+        scale = score_sd(target) / max(score_sd(seen), 1e-9)
+        scores[own[sample]] = (seen[own[sample]] - seen.mean(axis=0)) * scale + target.mean(axis=0)
+    sizes = folds.tested.sum(axis=0)
+    divisor = np.maximum(sizes, 1)[:, None]
+    return HeldOut(sizes, sums / divisor, (sums - baselines) / divisor, scores, folds.home[sample])
+
+
+def refit_test(
+    fitter: Fitter, folds: Folds, rng: np.random.Generator, progress: Progress
+) -> tuple[float, np.ndarray]:
+    """Return the correlation on the first fold within bags, and the same after refits on swapped proportions.
+
+    A model that merely recognises the bags fits any proportions, which only refitting can show. It stops
+    at the fourth tie or defeat, when no further result could be significant (Besag and Clifford, 1991).
+    """
+    bags, own = fitter.bags, folds.of_row == 0
+    tested = bags.membership[own]
+    sizes = tested.sum(axis=0)
+    weights = np.maximum(bags.weights * sizes, 1e-12)
+
+    def agreement(stated: np.ndarray) -> float:
+        probabilities = fitter.without(folds, 0, bags.replace(proportions=stated))
+        means = tested.T @ probabilities[own] / np.maximum(sizes, 1)[:, None]
+        a, b = (values - group_means(values, bags.sources, weights) for values in (stated, means))
+        return correlation(a, b, weights)
+
+    observed, null = agreement(bags.proportions), []
+    by_source = np.argsort(bags.sources, kind="stable")
+    for _ in progress(range(_REFITS)):
+        swapped = np.empty_like(bags.proportions)
+        swapped[by_source] = bags.proportions[np.argsort(bags.sources + rng.random(bags.n_bags))]
+        null.append(agreement(swapped))
+        if np.count_nonzero(np.array(null) >= observed - 1e-9) == 4:
+            break
+    return observed, np.array(null)

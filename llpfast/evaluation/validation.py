@@ -1,0 +1,162 @@
+"""Judge a model without labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from llpfast.bags import BagKFold, Bags, WithinBagKFold, as_bags
+from llpfast.evaluation.agreement import correlation, estimate_noise, group_means, permutation_test
+from llpfast.evaluation.calibration import attach, from_bags, is_calibrated
+from llpfast.evaluation.folds import Fitter, HeldOut, Progress, plan_folds, predict_held_out, refit_test
+from llpfast.evaluation.pipelines import steps_of
+from llpfast.evaluation.result import Validation
+from llpfast.models.base import class_prior
+
+_FEWEST_BAGS_TO_HOLD_OUT = 8
+_FEWEST_BAGS_TO_SWAP = 5  # four bags have 24 orders, and the reverse of the true one may fit as well
+
+
+def validate(
+    model: Any,
+    X: Any,
+    bags: Any,
+    *,
+    cv: int | BagKFold | WithinBagKFold | None = None,
+    random_state: int | None = 0,
+    progress: Progress | None = None,
+    **fit_params: Any,
+) -> Validation:
+    """Fit a model, and test on held-out bags whether it has learnt anything. No labels are needed.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        It is cloned, and not changed. A pipeline's transformers are fitted once, on all rows.
+    X : as for ``model.fit``
+    bags : Bags
+    cv : int, BagKFold or WithinBagKFold, optional
+        A number of folds, 5 by default, holds out whole bags if there are at least 8, and otherwise a part
+        of each bag.
+    random_state : int or None
+        Seeds the folds and the permutations.
+    progress : callable, optional
+        Wraps the loop over fits, as ``tqdm`` does.
+    **fit_params
+        Passed to the classifier's ``fit``.
+
+    Returns
+    -------
+    Validation
+        Its ``model`` is fitted on all the bags, and calibrated for `estimate_share`.
+    """
+    bags, rng = as_bags(bags), np.random.default_rng(random_state)
+    splitter = _splitter(cv, np.count_nonzero(bags.weights), random_state)
+    model = clone(model)
+    *transformers, classifier = steps_of(model)
+    if not hasattr(classifier, "predict_proba"):
+        raise TypeError(f"model must be a classifier with predict_proba; got a {type(classifier).__name__}.")
+    for transformer in transformers:
+        X = transformer.fit_transform(X, bags)
+    if bags.weights.any() and not bags.weights.all():
+        bags = bags.select(bags.weights > 0)
+    fitter = Fitter(classifier, X, bags, fit_params)
+    full = fitter.full()
+
+    mass = bags.membership @ bags.weights
+    result = Validation(
+        model,
+        bags.classes,
+        stated_shares=class_prior(bags),
+        predicted_shares=np.bincount(full.argmax(axis=1), mass, len(bags.classes)) / mass.sum(),
+        splitter=splitter,
+        joins=bags.joins,
+    )
+    progress = progress or iter
+    try:
+        folds = plan_folds(bags, splitter, rng)
+        held_out = predict_held_out(fitter, folds, full, rng, progress)
+    except ValueError as error:  # the whole has been fitted, so only the lack of a part can be at fault
+        return replace(result, untested_because=f"Too little is left without a fold. {error}")
+
+    result, excess, weights = _compare(replace(result, n_folds=folds.count), bags, held_out)
+    calibrated = is_calibrated(classifier)
+    prior = mass @ full / mass.sum() if calibrated else result.stated_shares
+    sample = held_out.scores, held_out.homes
+    attach(classifier, from_bags(*sample, bags.proportions, bags.sources, excess, calibrated, prior))
+
+    seen = held_out.sizes > 0
+    if seen.sum() < _FEWEST_BAGS_TO_SWAP:
+        reason = f"A test against chance needs {_FEWEST_BAGS_TO_SWAP} bags, and there are {seen.sum()}."
+        return replace(result, untested_because=reason)
+    if result.within_bags:
+        observed, null = refit_test(fitter, folds, rng, progress)
+    else:
+        columns = bags.proportions, held_out.deviations, held_out.sizes, bags.sources, weights
+        observed, null = permutation_test(*(column[seen] for column in columns), rng=rng)  # type: ignore[misc]
+    return replace(result, correlation=observed, null_correlations=null)
+
+
+def _splitter(cv: Any, n_bags: int, random_state: int | None) -> BagKFold | WithinBagKFold:
+    splitter = cv
+    if not isinstance(cv, BagKFold | WithinBagKFold):
+        n_splits = 5 if cv is None else cv
+        splitter = BagKFold(n_splits, shuffle=True, random_state=random_state)
+        if n_bags < _FEWEST_BAGS_TO_HOLD_OUT:
+            splitter = WithinBagKFold(n_splits, random_state=random_state)
+    if not isinstance(splitter.n_splits, int | np.integer) or splitter.n_splits < 2:
+        raise ValueError(f"cv must be a number of folds from 2, a BagKFold or a WithinBagKFold; got {cv!r}.")
+    return splitter
+
+
+def _compare(result: Validation, bags: Bags, held_out: HeldOut) -> tuple[Validation, np.ndarray, np.ndarray]:
+    """Add errors and noise to `result`. Also return each bag's excess variance, and its weight as evidence."""
+    seen = held_out.sizes > 0
+    excess, weights = np.zeros((2, bags.n_bags))
+    bags, predicted, deviations = bags.select(seen), held_out.predicted[seen], held_out.deviations[seen]
+    stated, n_classes = bags.proportions, len(bags.classes)
+    noise = estimate_noise(stated, deviations, held_out.sizes[seen], bags.sources, bags.weights)
+    excess[seen], weights[seen] = noise.excess, bags.weights / (noise.sampling + noise.excess)
+    low, high = (stated if end is None else end for end in (bags.lower, bags.upper))
+    constant = group_means(stated, bags.sources, bags.weights)
+    errors = [np.abs(guess - guess.clip(low, high)).mean(axis=1) for guess in (predicted, constant)]
+    centred = [values - group_means(values, bags.sources, weights[seen]) for values in (stated, deviations)]
+
+    def summary(own: np.ndarray) -> dict[str, float]:
+        return {
+            "error": float(np.average(errors[0][own], weights=bags.weights[own])),
+            "constant_error": float(np.average(errors[1][own], weights=bags.weights[own])),
+            "correlation": correlation(centred[0][own], centred[1][own], weights[seen][own]),
+            "noise": float(np.sqrt(np.average(noise.excess[own], weights=bags.weights[own]) / n_classes)),
+        }
+
+    by_source = {code: bags.sources == code for code in np.unique(bags.sources)}
+    sources = pd.DataFrame(
+        [{"bags": own.sum(), **summary(own)} for own in by_source.values()],
+        pd.Index(bags.source_names[list(by_source)], name="source"),
+    )
+    # A labelled row is no group: it is left out of the errors and the table, unless there is nothing else.
+    groups = ~bags.is_label | bags.is_label.all()
+    gaps = noise.expected.clip(low, high) - noise.expected
+    shown = (
+        np.arange(bags.n_bags),
+        np.abs(gaps).argmax(axis=1) if n_classes > 2 else np.ones(bags.n_bags, int),
+    )
+    table = pd.DataFrame(
+        {
+            "bag": bags.names,
+            "source": bags.source_names[bags.sources],
+            "rows": bags.sizes,
+            "class": bags.classes[shown[1]],
+            "stated": stated[shown],
+            "predicted": predicted[shown],
+            "expected": noise.expected[shown].clip(0, 1),
+            "surprise": np.sign(gaps[shown])
+            * np.sqrt((gaps**2).sum(axis=1) / (noise.sampling + noise.excess)),
+        }
+    )
+    figures: dict[str, Any] = summary(groups)
+    result = replace(result, sources=sources, bags=table[groups].reset_index(drop=True), **figures)
+    return result, excess, weights

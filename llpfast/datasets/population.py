@@ -93,7 +93,7 @@ def simulate_population(
 
     published = counts * np.exp(random.normal(0, noise / np.sqrt(2), counts.shape))
     published[:, -1] *= np.exp(bias)
-    published /= published.sum(axis=1, keepdims=True)
+    published = published / published.sum(axis=1, keepdims=True)
     proportions = pd.DataFrame(published, index=pd.Index(names, name="region"), columns=classes)
 
     n_posts = 1 + random.poisson(posts_per_person - 1, n_people)

@@ -1,0 +1,133 @@
+"""Ardehaly and Culotta's correction of noisy proportions (section 3.2.3)."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_expit, logit, softmax
+from sklearn.base import clone
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import validate_data
+
+from llpfast.bags import Bags, assign_folds
+from llpfast.core.data import Block, Data
+from llpfast.models.base import BagClassifier, check_learnable
+from llpfast.models.label_regularization import LabelRegularization
+
+
+def _predicted_counts(block: Block, coefficients: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    scores = block.X.dot(coefficients) + intercept
+    if scores.shape[1] == 1:
+        return block.members.sum(scores >= 0)
+    return block.members.sum(scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1]))
+
+
+def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_folds: int) -> np.ndarray:
+    """The share of each bag's rows put in each class by a model that was not given that bag (Eq. 17 and 20).
+
+    NaN for labelled rows, bags of weight 0, and bags without which there is nothing to learn.
+    """
+    folds = assign_folds(bags.replace(weights=bags.weights * ~bags.is_label), n_folds)
+    posteriors = np.full(bags.proportions.shape, np.nan)
+    for fold in range(folds.max() + 1):
+        held_out = folds == fold
+        others = bags.replace(weights=bags.weights * ~held_out)
+        try:
+            check_learnable(others)
+        except ValueError:
+            continue
+        model = clone(estimator).fit_prepared(data, others)
+        counts = data.total(_predicted_counts, model.coef_.T, model.intercept_)
+        shares = counts[held_out] / bags.sizes[held_out, None]
+        posteriors[held_out] = np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+    return posteriors
+
+
+def mix_proportions(stated: np.ndarray, posteriors: np.ndarray, sizes: np.ndarray, gamma: float) -> np.ndarray:
+    """Eq. 18 for each class against the rest, rescaled to sum to 1. A NaN posterior changes nothing."""
+    # The logit of 0 or 1 is infinite, so both stay half a row away.
+    bound = 0.5 / np.maximum(sizes, 2)[:, None]
+    prior, posterior = (logit(shares.clip(bound, 1 - bound)) for shares in (stated, posteriors))
+    mixed = softmax(log_expit((1 - gamma) * prior + gamma * posterior), axis=1)
+    return np.where(np.isnan(mixed) | (gamma == 0), stated, mixed)
+
+
+class CorrectedProportions(BagClassifier):
+    """Move each bag's proportions toward, or away from, what the other bags predict for it; then fit again.
+
+    The bags are dealt into folds, and a model fitted to the other folds classifies each bag's rows. The shares
+    that it predicts are mixed with the stated ones on the logit scale. Labelled rows are left as they are.
+
+    Parameters
+    ----------
+    estimator : llpfast classifier, optional
+        By default `LabelRegularization()`.
+    gamma : float, default=0.2
+        The weight of the predicted shares. Zero changes nothing, and a negative value moves away from them.
+    n_folds : int, default=10
+        With fewer bags than this, each bag is a fold.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The final model, whose `classes_`, `class_prior_`, `coef_` and `intercept_` these are.
+    posteriors_ : ndarray of shape (n_bags, n_classes)
+        The predicted shares; NaN for a bag that could not be held out.
+    corrected_proportions_ : ndarray of shape (n_bags, n_classes)
+    """
+
+    _not_saved = ("posteriors_", "corrected_proportions_")
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "estimator": [BagClassifier, None],
+        "gamma": [Interval(Real, -np.inf, np.inf, closed="neither")],
+        "n_folds": [Interval(Integral, 2, None, closed="left")],
+    }
+
+    def __init__(self, estimator: BagClassifier | None = None, gamma: float = 0.2, n_folds: int = 10) -> None:
+        self.estimator = estimator
+        self.gamma = gamma
+        self.n_folds = n_folds
+
+    def fit(self, X: Any, y: Any, posteriors: np.ndarray | None = None) -> Self:
+        """Fit to bags, or to plain labels.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, data frame or feature store of shape (n_rows, n_features)
+        y : Bags, or labels of shape (n_rows,)
+        posteriors : ndarray of shape (n_bags, n_classes), optional
+            The `posteriors_` of a fit that differed only in `gamma`. The folds are then skipped.
+        """
+        return self.fit_prepared(*self.prepare(X, y), posteriors)
+
+    def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
+        """Check the settings and the input, and lay X out as the wrapped estimator needs it."""
+        self._validate_params()
+        prepared = self._unfitted().prepare(X, y)
+        validate_data(self, X, skip_check_array=True)
+        return prepared
+
+    def fit_prepared(self, data: Data, bags: Bags, posteriors: np.ndarray | None = None) -> Self:
+        """As `fit`, on what `prepare` returned."""
+        if posteriors is None:
+            posteriors = held_out_posteriors(self._unfitted(), data, bags, self.n_folds)
+        posteriors = np.array(posteriors, dtype=float)
+        if posteriors.shape != bags.proportions.shape:
+            raise ValueError(
+                f"posteriors has shape {posteriors.shape}, but the proportions have {bags.proportions.shape}. "
+                "Pass the posteriors_ of a fit to the same bags."
+            )
+        corrected = mix_proportions(bags.proportions, posteriors, bags.sizes, self.gamma)
+        changed = not np.array_equal(corrected, bags.proportions)
+        model = self._unfitted().fit_prepared(data, bags.replace(proportions=corrected) if changed else bags)
+        self._describe(data, bags)
+        self.estimator_, self.posteriors_, self.corrected_proportions_ = model, posteriors, corrected
+        self.coef_, self.intercept_, self.class_prior_ = model.coef_, model.intercept_, model.class_prior_
+        return self
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Class probabilities from the output of `decision_function`."""
+        return self.estimator_.probabilities(scores)
+
+    def _unfitted(self) -> BagClassifier:
+        return LabelRegularization() if self.estimator is None else clone(self.estimator)

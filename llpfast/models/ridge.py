@@ -1,0 +1,141 @@
+"""Ardehaly and Culotta's linear baselines: ridge regression on bag means, with and without RANSAC."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from llpfast.bags import Bags
+from llpfast.core.data import Data
+from llpfast.core.threads import serial_blas
+from llpfast.models.bag_means import MeansRegression
+from llpfast.models.base import BagClassifier
+
+
+class BagRidge(BagClassifier):
+    """Ridge regression of the bags' proportions on their mean feature vectors (Eq. 4).
+
+    A row is of the second class where the regression gives it more than one half (Eq. 5); with more classes,
+    of the class that gets the most.
+
+    Parameters
+    ----------
+    alpha : float, default=0.01
+        The paper's lambda. The intercept is not penalised.
+    fit_intercept : bool, default=True
+    n_threads : int, optional
+        By default, all available cores.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in `LogisticRegression`. For two classes the intercept has the one half taken off.
+    class_prior_ : ndarray of shape (n_classes,)
+        The class shares that the bags state for the training rows.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [Interval(Real, 0, np.inf, closed="neither")],
+        "fit_intercept": ["boolean"],
+    }
+
+    def __init__(self, alpha: float = 0.01, *, fit_intercept: bool = True, n_threads: int | None = None) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.n_threads = n_threads
+
+    def fit_prepared(self, data: Data, bags: Bags) -> Self:
+        """As `fit`, on what `prepare` returned."""
+        binary = len(bags.classes) == 2
+        targets = bags.proportions[:, 1:] if binary else bags.proportions
+        with serial_blas():
+            regression = MeansRegression(data, bags.sizes, float(self.alpha), self.fit_intercept)
+            solution, intercept, _ = regression.solve(targets, self._weights(regression, targets, bags))
+            self.coef_ = regression.coefficients(solution).T.copy()
+        self.intercept_ = intercept - 0.5 * binary
+        self._describe(data, bags)
+        return self
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """The valid shares that are nearest to the regression's output."""
+        if scores.ndim == 1:
+            return np.column_stack([0.5 - scores, 0.5 + scores]).clip(0, 1)
+        excess = (np.sort(scores)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, scores.shape[1] + 1)
+        return (scores - excess.max(axis=1, keepdims=True)).clip(0, 1)
+
+    def _weights(self, regression: MeansRegression, targets: np.ndarray, bags: Bags) -> np.ndarray:
+        return bags.weights
+
+
+class BagRANSAC(BagRidge):
+    """`BagRidge` on the bags that agree with each other, found by random sample consensus.
+
+    Each trial fits a random sample of the bags. The one that fits the most weight of bags wins, and those bags
+    are fitted again. Labelled rows are always kept.
+
+    Parameters
+    ----------
+    alpha, fit_intercept, n_threads
+        As for `BagRidge`.
+    min_samples : float, default=0.5
+        The part of the bags in each sample.
+    residual_threshold : float, optional
+        The error in its proportion up to which a bag agrees; for more than two classes, the largest of its
+        errors. By default the median error of a constant, as in `RANSACRegressor`.
+    max_trials : int, default=100
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    inlier_mask_ : ndarray of shape (n_bags,)
+        The bags that were kept: all of them, if no trial found agreeing bags of different proportions.
+    """
+
+    _not_saved = ("inlier_mask_",)
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BagRidge._parameter_constraints,
+        "min_samples": [Interval(Real, 0, 1, closed="right")],
+        "residual_threshold": [Interval(Real, 0, np.inf, closed="neither"), None],
+        "max_trials": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 0.01,
+        *,
+        min_samples: float = 0.5,
+        residual_threshold: float | None = None,
+        max_trials: int = 100,
+        fit_intercept: bool = True,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(alpha, fit_intercept=fit_intercept, n_threads=n_threads)
+        self.min_samples = min_samples
+        self.residual_threshold = residual_threshold
+        self.max_trials = max_trials
+        self.random_state = random_state
+
+    def _weights(self, regression: MeansRegression, targets: np.ndarray, bags: Bags) -> np.ndarray:
+        # RANSACRegressor needs the bag means as one matrix, which may not fit in memory.
+        used = bags.weights > 0
+        doubted = np.flatnonzero(used & ~bags.is_label)
+        self.inlier_mask_ = used
+        if not len(doubted):
+            return bags.weights
+        stated = targets[doubted]
+        threshold = self.residual_threshold or np.median(np.abs(stated - np.median(stated, axis=0)).max(axis=1))
+        n_sampled = max(2, int(np.ceil(self.min_samples * len(doubted))))
+        random, best = check_random_state(self.random_state), (0.0, 0.0)
+        for _ in range(self.max_trials):
+            weights = bags.weights.copy()
+            weights[random.permutation(doubted)[n_sampled:]] = 0
+            errors = np.abs(regression.solve(targets, weights)[2] - targets).max(axis=1)
+            agree = used & ((errors <= threshold) | bags.is_label)
+            merit = bags.weights @ agree, -(bags.weights @ (agree * errors**2))
+            if merit > best and np.ptp(targets[agree], axis=0).any():
+                best, self.inlier_mask_ = merit, agree
+        return bags.weights * self.inlier_mask_

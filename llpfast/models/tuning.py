@@ -1,0 +1,141 @@
+"""Ardehaly and Culotta's tuning (section 4.5): one setting, chosen on labelled validation rows."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import f1_score
+
+from llpfast.bags import Bags, score_bags
+from llpfast.bags.checks import check_labels
+from llpfast.core.data import Data
+from llpfast.models.base import BagClassifier
+from llpfast.models.correction import CorrectedProportions
+from llpfast.models.label_regularization import LabelRegularization
+from llpfast.models.ridge import BagRidge
+
+# Ten values each, as in the paper, which does not list its own. Of equals, the earliest wins.
+GRIDS: dict[str, tuple[float, ...]] = {
+    "max_iter": (2, 3, 4, 5, 6, 7, 9, 12, 16, 24),
+    "gamma": (0, 0.1, -0.1, 0.2, -0.2, 0.3, -0.3, 0.4, 0.5, 0.7),
+    "alpha": (100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.001),
+}
+TUNED = {LabelRegularization: "max_iter", CorrectedProportions: "gamma", BagRidge: "alpha"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The result of `tune`.
+
+    Attributes
+    ----------
+    model : classifier
+        The winner, fitted.
+    scores : DataFrame
+        The validation accuracy and F1 for each value of the setting.
+    """
+
+    model: BagClassifier
+    scores: pd.DataFrame
+
+
+def tune(
+    model: BagClassifier,
+    X: Any,
+    y: Any,
+    validation: tuple[Any, Any],
+    *,
+    parameter: str | None = None,
+    values: Sequence[Any] | None = None,
+) -> Tuning:
+    """Choose one setting by accuracy on labelled rows, breaking ties by F1.
+
+    Without labelled rows, use `GridSearchCV` with `BagKFold`, or `LLPClassifier`.
+
+    Parameters
+    ----------
+    model : llpfast classifier
+        It is left unchanged.
+    X, y
+        As for its `fit`.
+    validation : (X, labels)
+        Rows with a missing label are left out.
+    parameter : str, optional
+        By default the paper's: `max_iter` for label regularisation, `gamma` for corrected proportions,
+        and `alpha` for the linear models.
+    values : sequence, optional
+        By default ten values of one of those three.
+    """
+    parameter, values = grid_for(model, parameter, values)
+    codes, classes = check_labels(validation[1])
+    model = clone(model)
+    data, bags = model.prepare(X, y)
+    scores, best = [], model
+    for candidate in fit_grid(model, data, bags, parameter, values):
+        probabilities = candidate.predict_proba(validation[0])
+        accuracy = score_bags(validation[1], probabilities, candidate.classes_)
+        predicted = candidate.classes_[probabilities.argmax(axis=1)]
+        scores.append((accuracy, f1(classes[codes[codes >= 0]], predicted[codes >= 0])))
+        if scores.index(max(scores)) == len(scores) - 1:
+            best = candidate
+    return Tuning(best, pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
+
+
+def f1(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """F1 averaged over the classes, so that it does not matter which is called positive."""
+    return float(f1_score(labels, predicted, average="macro"))
+
+
+def grid_for(
+    model: BagClassifier, parameter: str | None = None, values: Sequence[Any] | None = None
+) -> tuple[str, list[Any]]:
+    """Fill in the paper's choice of setting, and of values for it."""
+    if not isinstance(model, BagClassifier):
+        raise TypeError(f"tune takes one of llpfast's classifiers and a matrix, not a {type(model).__name__}.")
+    parameter = parameter or next((name for kind, name in TUNED.items() if isinstance(model, kind)), "")
+    values = list(GRIDS.get(parameter.rpartition("__")[2], ()) if values is None else values)
+    if not parameter or not values:
+        raise ValueError(f"There is no grid for {model!r} and parameter={parameter!r}: pass parameter and values.")
+    for value in values:
+        clone(model).set_params(**{parameter: value})._validate_params()
+    return parameter, values
+
+
+def fit_grid(
+    model: BagClassifier, data: Data, bags: Bags, parameter: str, values: list[Any]
+) -> Iterator[BagClassifier]:
+    """Yield the fitted model for each value, sharing whatever work they have in common.
+
+    `model` is the one that prepared the data.
+    """
+
+    def variant(value: Any) -> Any:
+        fresh = clone(model).set_params(**{parameter: value})
+        if hasattr(model, "feature_names_in_"):
+            fresh.feature_names_in_ = model.feature_names_in_
+        return fresh
+
+    if isinstance(model, LabelRegularization) and parameter == "max_iter":
+        wanted, iterates = set(values), {}
+
+        def keep(iterate: LabelRegularization) -> None:
+            if iterate.n_iter_ in wanted:
+                iterates[iterate.n_iter_] = iterate
+
+        # A run that converges early would have ended in the same place under every larger count.
+        last = variant(max(values)).fit_prepared(data, bags, callback=keep)
+        for value in values:
+            yield copy(iterates.get(value, last)).set_params(max_iter=value)
+    elif isinstance(model, CorrectedProportions) and parameter == "gamma":
+        posteriors = None
+        for value in values:
+            fitted = variant(value).fit_prepared(data, bags, posteriors)
+            posteriors = fitted.posteriors_
+            yield fitted
+    else:
+        for value in values:
+            yield variant(value).fit_prepared(data, bags)

@@ -1,0 +1,7 @@
+"""Make `python -m llpfast` the command line."""
+
+import sys
+
+from llpfast.cli import main
+
+sys.exit(main())

@@ -1,0 +1,64 @@
+"""The command line: it parses arguments and prints. The work is done in `llpfast.io`."""
+
+import json
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from llpfast.cli.parser import build_parser
+
+__all__ = ["main"]
+
+USER_ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    argv = sys.argv[1:] if argv is None else argv
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a term may not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        _run(argv)
+        sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
+        return BROKEN_PIPE
+    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+        if os.environ.get("LLPFAST_DEBUG"):
+            raise
+        advice = "Out of memory. Try fit --work-dir. " if isinstance(error, MemoryError) else ""
+        print(f"llpfast: error: {advice}{error}", file=sys.stderr)
+        return USER_ERROR
+    return 0
+
+
+def _run(argv: Sequence[str]) -> None:
+    args = build_parser().parse_args(argv)
+    args.command_line = shlex.join(["llpfast", *argv])
+    # Imported late, so that --help needs neither pandas nor scikit-learn.
+    from llpfast.cli.commands import COMMANDS
+    from llpfast.cli.demo import run_demo
+
+    if args.command == "demo":
+        return run_demo(args.folder, _run)
+    notes: list[str] = []
+
+    def show(message: Warning | str, *details: Any) -> None:
+        notes.append(str(message))
+        print(f"note: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="default", category=UserWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        result = COMMANDS[args.command](args)
+    print(json.dumps(result.to_dict() | {"notes": notes}, indent=2) if args.json else result)
+    written = [path for name in ("output", "report") if (path := getattr(args, name, None))]
+    if written and not args.json:
+        print(f"Wrote {' and '.join(written)}.")

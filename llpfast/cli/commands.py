@@ -1,0 +1,99 @@
+"""Turn each command's parsed flags into a call to `llpfast.io`."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llpfast import io
+
+TABLE_FLAGS = ("key", "classes", "sum", "total", "where")
+BIRTH_FLAGS = ("life_table", "year", "ages", "min_age")
+PLACE_FLAGS = ("centers", "centers_key", "max_km")
+
+
+def _check(args: Namespace) -> Any:
+    return io.check(_inputs(args))
+
+
+def _fit(args: Namespace) -> Any:
+    settings = {name: value for name in ("alpha", "max_iter", "gamma") if (value := getattr(args, name)) is not None}
+    if settings and not args.model:
+        raise ValueError(f"{_spelled(settings)} needs --model: the default model tunes itself.")
+    return io.fit(
+        _inputs(args),
+        args.output,
+        model=args.model,
+        settings=settings,
+        report=args.report,
+        command=args.command_line,
+        on_joined=None if args.json else lambda joined: print(joined, flush=True),
+    )
+
+
+def _predict(args: Namespace) -> Any:
+    return io.predict(args.model, args.posts, args.output, keep=args.keep, **_reading(args))
+
+
+def _share(args: Namespace) -> Any:
+    options = {"calibration": args.calibration, "label": args.label, "level": args.level}
+    return io.share(args.model, args.posts, **options, **_reading(args))
+
+
+COMMANDS: dict[str, Callable[[Namespace], Any]] = {"check": _check, "fit": _fit, "predict": _predict, "share": _share}
+
+
+def _reading(args: Namespace) -> dict[str, Any]:
+    reader = io.Reader(args.encoding, args.decimal, quotes=not args.no_quotes, progress=True)
+    return {"text": args.text, "features": args.features, "user": args.user, "reader": reader}
+
+
+def _inputs(args: Namespace) -> io.Inputs:
+    return io.Inputs(
+        args.posts,
+        sources=[_source(dict(flags), args) for flags in args.sources],
+        labels=args.labels,
+        label=args.label,
+        keywords=args.keywords,
+        class_shares=args.class_shares,
+        mask=args.mask,
+        mask_keys=not args.keep_keys,
+        **_reading(args),
+    )
+
+
+def _spelled(flags: Iterable[str]) -> str:
+    return " and ".join("--" + name.replace("_", "-") for name in flags)
+
+
+def _source(flags: dict[str, Any], args: Namespace) -> io.Source:
+    if "kind" not in flags:
+        raise ValueError(
+            f"{_spelled(flags)}: say how posts fall into bags, with --bag, --place, --first-name, --follows or --terms."
+        )
+    kind, value = flags.pop("kind"), flags.pop("value")
+
+    def take(names: Iterable[str], required: Iterable[str] = ()) -> dict[str, Any]:
+        if missing := [name for name in required if name not in flags]:
+            raise ValueError(f"{_spelled([kind])} needs {_spelled(missing)} after it.")
+        return {name: flags.pop(name) for name in names if name in flags}
+
+    options = take(["min_size"])
+    if kind == "first_name" and "births" in flags:
+        options["proportions"] = io.Births(flags.pop("births"), **take(BIRTH_FLAGS, ["life_table", "year"]))
+    else:
+        table = take(TABLE_FLAGS, ["proportions"])
+        options["proportions"] = io.Proportions(flags.pop("proportions"), **table)
+    if kind == "place":
+        options |= take(PLACE_FLAGS, ["centers"])
+    if flags:
+        raise ValueError(f"{_spelled(flags)} cannot be used with this {_spelled([kind])}. See --help.")
+    match kind:
+        case "bag":
+            return io.Groups(value, **options)
+        case "place":
+            return io.Places(*value, **options)
+        case "first_name":
+            return io.FirstNames(value, args.class_shares, **options)
+        case "follows":
+            return io.Follows(value, **options)
+    return io.Terms(**options)

@@ -1,0 +1,71 @@
+"""Find a table's header among title rows, and its columns however they are spelled."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from statistics import median_high
+from typing import NamedTuple
+
+N_LISTED = 30
+MAX_TITLE_ROWS = 50
+
+
+def fold(name: str) -> str:
+    """Spell a column's name so that votes_gop, Votes GOP and votesGop agree."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listing(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:N_LISTED])
+    return shown + (f" and {len(names) - N_LISTED:,} more" if len(names) > N_LISTED else "")
+
+
+def has_column(columns: Sequence[str], name: str) -> bool:
+    return fold(name) in map(fold, columns)
+
+
+def find_column(columns: Sequence[str], name: str, path: object) -> int:
+    """The position of `name`: as typed if possible, or else whatever its case and spaces."""
+    if columns.count(name) == 1:
+        return columns.index(name)
+    folded = fold(name)
+    found = [i for i, column in enumerate(columns) if fold(column) == folded]
+    if not found:
+        raise ValueError(f"{path} has no column {name!r}. Its columns are {listing(columns)}.")
+    if len(found) > 1:
+        raise ValueError(f"{path} has {len(found)} columns named {name!r}. Rename all but one.")
+    return found[0]
+
+
+class Header(NamedTuple):
+    """The row that names the columns, and how many of the expected names it holds."""
+
+    row: int
+    hits: int
+    names: list[str]
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Header | None:
+    """Pick the header from a table's first rows; None if they are all blank.
+
+    Only titles, comments and rows with fewer cells may stand above it, so that no data is skipped.
+    """
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows[: 2 * MAX_TITLE_ROWS]]
+    if not any(filled):
+        return None
+    wanted = set(map(fold, expected))
+    candidates, widest_above = [], 0
+    for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if filled[i] and (filled[i] > widest_above or widest_above == 1):
+            names = [cell.strip() for cell in row]
+            candidates.append(Header(i, len(wanted.intersection(map(fold, names))), names))
+        if filled[i] and not row[0].startswith("#"):
+            widest_above = max(widest_above, filled[i])
+    if not candidates:
+        return None
+    best = max(candidates, key=lambda header: (header.hits, filled[header.row]))
+    if best.hits:
+        return best
+    # A header may leave one name blank, as pandas does above its index.
+    enough = max(2, median_high(count for count in filled if count) - 1)
+    return next((header for header in candidates if filled[header.row] >= enough), candidates[0])

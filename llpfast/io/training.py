@@ -1,0 +1,143 @@
+"""From input files to a model file and its report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sklearn.pipeline import make_pipeline
+
+import llpfast
+from llpfast.evaluation import Validation, render_report, strongest_terms, validate
+from llpfast.evaluation.pipelines import steps_of
+from llpfast.io.atomic import PathLike, atomic_output, check_output
+from llpfast.io.joining import Inputs, Joined, check
+from llpfast.io.model_file import save
+from llpfast.io.reader import progress_bar
+from llpfast.text import TextFeatures
+
+N_TERMS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """What `fit` returns. Print it for the verdict and the strongest terms.
+
+    Attributes
+    ----------
+    model : estimator or Pipeline
+    joined : Joined
+    validation : Validation or None
+        None if there were only keywords, and so nothing to hold out.
+    """
+
+    model: Any
+    joined: Joined
+    validation: Validation | None
+
+    def strongest_terms(self) -> dict[str, list[str]]:
+        terms = strongest_terms(self.model, N_TERMS)
+        return {str(name): own.tolist() for name, own in terms.groupby("class")["term"]}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return JSON values."""
+        validation = self.validation and self.validation.to_dict()
+        return {"join": self.joined.to_dict(), "validation": validation, "terms": self.strongest_terms()}
+
+    def __repr__(self) -> str:
+        verdict = self.validation or "Untested: keywords alone leave nothing to hold out. Add bags or labels."
+        terms = [f"  {name}: {', '.join(own)}" for name, own in self.strongest_terms().items()]
+        return "\n".join([str(verdict), "Strongest terms:", *terms])
+
+
+def fit(
+    inputs: Inputs,
+    output: PathLike,
+    *,
+    model: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    report: PathLike | None = None,
+    command: str | None = None,
+    on_joined: Callable[[Joined], None] | None = None,
+) -> Fitted:
+    """Train a model, test it on held-out bags, and save it.
+
+    Parameters
+    ----------
+    inputs : Inputs
+    output : path-like
+        The model file. It remembers the columns, so that `predict` reads new files in the same way.
+    model : str, optional
+        A name for `paper_model`, such as "LRBFC". By default `LLPClassifier`, or `RationaleClassifier`
+        if there are keywords.
+    settings : dict, optional
+        Parameters of that model, such as ``{"alpha": 0.1}``.
+    report : path-like, optional
+        An HTML page of evidence to write.
+    command : str, optional
+        How to repeat this fit, for the report.
+    on_joined : callable, optional
+        Called with the join before training starts.
+    """
+    files = inputs.files()
+    check_output(output, files)
+    if report is not None:
+        check_output(report, [*files, output])
+        if not (inputs.sources or inputs.labels or inputs.label):
+            raise ValueError("--report shows tests on held-out bags or labels, but there are only keywords.")
+    estimator = _estimator(inputs, model, settings or {})
+    joined = check(inputs)
+    if on_joined:
+        on_joined(joined)
+
+    fitted = _train(estimator, joined, inputs.reader.progress)
+    columns = joined.posts.columns
+    save(fitted.model, output, {"text": columns.text, "features": list(columns.features), "user": columns.user})
+    if report is not None and fitted.validation is not None:
+        how = {"command": command} if command else {"inputs": repr(inputs)}
+        how |= {str(file): f"{file.stat().st_size:,} bytes" for file in files[:20]}
+        join = "\n".join([str(joined), *inputs.reader.notes])
+        page = render_report(fitted.validation, join=join, settings=how)
+        with atomic_output(report) as partial_report:
+            partial_report.write_text(page, encoding="utf-8")
+    return fitted
+
+
+def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) -> Any:
+    if name and (inputs.keywords or inputs.class_shares):
+        raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
+    if inputs.keywords:
+        if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
+            raise ValueError(
+                "Keywords alone do not tell how common each class is. Pass your best guess, as in "
+                "--class-shares yes=0.2,no=0.8, or add --labels or bags."
+            )
+        return llpfast.RationaleClassifier(features=TextFeatures()).set_params(**settings)
+    classifier = llpfast.paper_model(name, **settings) if name else llpfast.LLPClassifier().set_params(**settings)
+    if not inputs.text:
+        return classifier
+    return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
+
+
+def _train(estimator: Any, joined: Joined, progress: bool) -> Fitted:
+    if joined.class_shares:
+        steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
+    _set_mask(estimator, joined.mask or None)
+    extra = {} if joined.keywords is None else {"rationales": joined.keywords.drop(columns="rows")}
+    validation = None
+    if joined.bags is None:
+        model = estimator.fit(joined.posts.X, None, **extra)
+    else:
+        bar = partial(progress_bar, progress, desc="Testing on held-out bags", unit=" fits")
+        validation = validate(estimator, joined.posts.X, joined.bags, progress=bar, **extra)
+        model = validation.model
+    # Masked words never became terms, and the list would put people's names in the model file.
+    _set_mask(model, None)
+    return Fitted(model, joined, validation)
+
+
+def _set_mask(model: Any, mask: list[str] | None) -> None:
+    first = steps_of(model)[0]
+    for part in (first, *vars(first).values()):
+        if isinstance(part, TextFeatures):
+            part.set_params(mask=mask)

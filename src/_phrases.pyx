@@ -6,7 +6,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from word_table cimport Buffer, mix, reserve
+from word_table cimport Buffer, lowest_bit, mix, reserve
 
 import secrets
 
@@ -14,7 +14,6 @@ import numpy as np
 
 
 cdef extern from *:
-    int lowest_bit "__builtin_ctzll"(unsigned long long) noexcept nogil
     void prefetch "__builtin_prefetch"(const void*) noexcept nogil
 
 
@@ -39,6 +38,7 @@ cdef struct Trie:
     int32_t n_words
     int32_t n_slots
     int32_t n_phrases
+    int32_t depth  # words in the longest phrase
     uint64_t seed
 
 
@@ -53,6 +53,7 @@ cdef struct Found:
     Buffer phrases  # int32, row after row
     Buffer counts  # float, beside them
     uint64_t* bits[3]  # a bit per phrase seen in this row, and two summaries, each 64 times shorter
+    Buffer marked[2]  # int32: the words of bits[0] and bits[1] that are not zero
     uint32_t* tally
     bint complete
     char padding[128]  # threads do not share a cache line
@@ -91,49 +92,66 @@ cdef inline int32_t advance(const Trie* trie, const Stream* s, int32_t node, int
     return step(trie, node, s.renumbering[s.ids[i]])
 
 
+cdef inline bint mark(uint64_t** bits, int32_t phrase) noexcept nogil:
+    """Set a phrase's bit, and tell whether it was clear."""
+    cdef uint64_t before = bits[0][phrase >> 6]
+    bits[0][phrase >> 6] = before | 1ULL << (phrase & 63)
+    bits[1][phrase >> 12] |= 1ULL << (phrase >> 6 & 63)
+    bits[2][phrase >> 18] |= 1ULL << (phrase >> 12 & 63)
+    return ~before >> (phrase & 63) & 1
+
+
 cdef int64_t mark_row(const Trie* trie, const Stream* s, int64_t row, Found* found) noexcept nogil:
     """Set the bits of a row's phrases, and return how many there are."""
     cdef int64_t i, n_new = 0
     cdef int32_t node = 0, phrase
-    cdef bint seen
+    cdef bint is_new
     for i in range(s.row_starts[row], s.row_starts[row + 1]):
         node = advance(trie, s, node, i)
         phrase = trie.nodes[node].phrase
         while phrase >= 0:
-            seen = found.bits[0][phrase >> 6] >> (phrase & 63) & 1
+            is_new = mark(found.bits, phrase)
+            n_new += is_new
             if found.tally:
                 found.tally[phrase] += 1
-            elif node >= trie.n_words and seen:
-                break  # so were its suffixes: this keeps the time linear when phrases nest
-            n_new += not seen
-            found.bits[0][phrase >> 6] |= 1ULL << (phrase & 63)
-            found.bits[1][phrase >> 12] |= 1ULL << (phrase >> 6 & 63)
-            found.bits[2][phrase >> 18] |= 1ULL << (phrase >> 12 & 63)
             phrase = trie.shorter[phrase]
+            if trie.depth > 3 and not is_new and not found.tally:
+                break  # nor are its suffixes: this keeps the time linear when many phrases nest
     return n_new
 
 
-cdef inline int32_t pop_bit(uint64_t* words, int32_t i) noexcept nogil:
-    cdef int32_t position = i << 6 | lowest_bit(words[i])
-    words[i] &= words[i] - 1
-    return position
+cdef inline int64_t pop_bits(uint64_t* bits, int32_t index, int32_t* out, int64_t n_out) noexcept nogil:
+    """Append the positions of one word's bits, of which there is at least one, and clear it."""
+    cdef uint64_t word = bits[index]
+    cdef int i
+    bits[index] = 0
+    while True:
+        for i in range(3):  # a few at a time, as a branch per bit would be mispredicted
+            out[n_out] = index << 6 | lowest_bit(word | 1ULL << 63)
+            n_out += word != 0
+            word &= word - 1
+        if word == 0:
+            return n_out
 
 
 cdef bint collect_row(Found* found, int32_t n_top, int64_t n_new) noexcept nogil:
     """Append the marked phrases in increasing order, clearing their bits."""
-    if not reserve(&found.phrases, 4 * n_new) or (found.tally and not reserve(&found.counts, 4 * n_new)):
+    cdef int64_t size = 4 * (n_new + 1), k, n_middle = 0, n_low = 0
+    if not (reserve(&found.phrases, size) and reserve(&found.marked[0], size) and reserve(&found.marked[1], size)):
+        return False
+    if found.tally and not reserve(&found.counts, size):
         return False
     cdef int32_t* phrases = <int32_t*>(found.phrases.data + found.phrases.size)
-    cdef int32_t top, middle, low
-    cdef int64_t k = 0
-    for top in range(n_top):
-        while found.bits[2][top]:
-            middle = pop_bit(found.bits[2], top)
-            while found.bits[1][middle]:
-                low = pop_bit(found.bits[1], middle)
-                while found.bits[0][low]:
-                    phrases[k] = pop_bit(found.bits[0], low)
-                    k += 1
+    cdef int32_t* low = <int32_t*>found.marked[0].data
+    cdef int32_t* middle = <int32_t*>found.marked[1].data
+    for k in range(n_top):
+        if found.bits[2][k]:
+            n_middle = pop_bits(found.bits[2], k, middle, n_middle)
+    for k in range(n_middle):
+        n_low = pop_bits(found.bits[1], middle[k], low, n_low)
+    size = 0
+    for k in range(n_low):
+        size = pop_bits(found.bits[0], low[k], phrases, size)
     found.phrases.size += 4 * n_new
     if found.tally:
         for k in range(n_new):
@@ -209,6 +227,7 @@ cdef class Automaton:
         trie.n_phrases = len(lengths)
         trie.n_words = n_words
         trie.n_slots = 2 * (words.shape[0] - np.count_nonzero(lengths)) + 1
+        trie.depth = lengths.max(initial=0)
         trie.seed = SEED
         cdef int32_t[:, ::1] nodes = np.zeros((n_words + trie.n_slots, 4), np.int32)
         cdef int32_t[::1] fallback = np.zeros(nodes.shape[0], np.int32)
@@ -306,6 +325,8 @@ cdef class Automaton:
                 free(found[t].phrases.data)
                 free(found[t].counts.data)
                 free(found[t].tally)
+                free(found[t].marked[0].data)
+                free(found[t].marked[1].data)
                 for level in range(3):
                     free(found[t].bits[level])
             free(found)

@@ -1,25 +1,33 @@
 """Turn UTF-8 posts into a stream of word numbers, with one range of rows per thread."""
 
+cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 
-from token_rules cimport EMOJI, N_CODE_POINTS, Reader, next_account, next_token
-from word_table cimport Buffer, WordTable, close_table, number, open_table, reserve, spelling
+from token_rules cimport EMOJI, N_CODE_POINTS, Reader, lower, next_account, next_token
+from word_table cimport (
+    PADDING, Buffer, Slot, WordTable, close_table, find_slot, load, lowest_bit, number, open_table,
+    reserve, spelling,
+)
 
 import secrets
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 
 # Keeps crafted words from colliding in the hash table. No result depends on it.
-cdef uint64_t SEED = secrets.randbits(64)
+cdef uint64_t SEED = secrets.randbits(64) | 1
+cdef enum:
+    WINDOW = 64
 
 
 cdef struct Field:
-    const uint8_t* text
-    const int64_t* post_starts
+    const uintptr_t* addresses
+    const int64_t* sizes
     const int64_t* row_starts
 
 
@@ -32,17 +40,74 @@ cdef struct Part:
     char padding[128]  # threads do not share a cache line
 
 
+cdef inline uint64_t as_bits(const uint8_t* flags, int bit) noexcept nogil:
+    """One bit of each of a window's bytes."""
+    cdef uint64_t bits = 0
+    cdef int i
+    for i in range(0, WINDOW, 8):
+        bits |= (load(flags + i) >> bit & 0x0101010101010101ULL) * 0x0102040810204080ULL >> 56 << i
+    return bits
+
+
+cdef inline bint read_plain_words(WordTable* words, Reader* r, int32_t** out) noexcept nogil:
+    """Read the ASCII words in the next 64 bytes, up to the first that may need the full rules.
+
+    Bit masks find the words without a branch per byte. Returns true if the full rules can wait.
+    """
+    cdef uint8_t text[WINDOW + PADDING]
+    cdef uint8_t flags[WINDOW]
+    cdef uint8_t byte
+    cdef int i, start, end = 0
+    cdef bint is_last = r.end - r.at < WINDOW
+    memset(text, 0, sizeof(text))
+    if is_last:
+        memcpy(text, r.at, r.end - r.at)
+    else:
+        memcpy(text, r.at, WINDOW)
+    for i in range(WINDOW):
+        text[i] = byte = lower(text[i])
+        flags[i] = (<uint8_t>(byte - c'a') < 26) | (<uint8_t>(byte - c'0') < 10) | (byte == c'_') | (
+            (byte >= 0x80) | (byte == c'#') | (byte == c'@') | (byte == c"'")
+        ) << 1
+    cdef uint64_t letters = as_bits(flags, 0), special = as_bits(flags, 1), head
+    cdef uint64_t starts = letters & ~(letters << 1)
+    cdef uint64_t ends = ~letters & letters << 1 & (special - 1) & ~special
+    cdef int32_t word
+    cdef int32_t* cursor = out[0]
+    while ends:
+        start = lowest_bit(starts)
+        head = load(text + start) & 0xFFFFFFFFULL
+        if head == 0x70747468 or head == 0x2E777777:  # "http" and "www."
+            break
+        word = number(words, text + start, lowest_bit(ends) - start)
+        if word == 0:
+            break  # out of memory, as the caller is about to find
+        cursor[0] = word
+        cursor += 1
+        end = lowest_bit(ends)
+        starts &= starts - 1
+        ends &= ends - 1
+    out[0] = cursor
+    cdef bint plain = not special and not ends
+    r.at = r.end if plain and is_last else r.at + end
+    return plain and end > 0
+
+
 cdef bint read_post(Part* part, Reader* r, bint accounts) noexcept nogil:
     # A token takes at least a byte, and an account, with its break, a byte and a separator.
     if not reserve(&part.ids, (r.end - r.at + 2) * sizeof(int32_t)):
         return False
     cdef int32_t* out = <int32_t*>(part.ids.data + part.ids.size)
-    while next_account(r) if accounts else next_token(r):
-        out[0] = number(&part.words, r.token, r.size)
-        if out[0] == 0:
-            return False
-        out[1] = 0
-        out += 1 + accounts
+    while r.at < r.end:
+        if not accounts and r.end - r.at > 1 and r.at[0] | r.at[1] < 0x80:
+            if read_plain_words(&part.words, r, &out):
+                continue
+        if next_account(r) if accounts else next_token(r):
+            out[0] = number(&part.words, r.token, r.size)
+            if out[0] == 0:
+                return False
+            out[1] = 0
+            out += 1 + accounts
     out[0] = 0
     part.ids.size = <uint8_t*>(out + 1) - part.ids.data
     return True
@@ -61,8 +126,8 @@ cdef bint read_rows(
     for row in range(first, last):
         for f in range(n_fields):
             for post in range(fields[f].row_starts[row], fields[f].row_starts[row + 1]):
-                r.at = fields[f].text + fields[f].post_starts[post]
-                r.end = fields[f].text + fields[f].post_starts[post + 1]
+                r.at = <const uint8_t*>fields[f].addresses[post]
+                r.end = r.at + fields[f].sizes[post]
                 r.word_end = NULL
                 if not read_post(part, &r, f == 1):
                     return False
@@ -79,31 +144,105 @@ cdef void copy_out(const Part* part, int32_t* ids, int64_t* row_ends, int64_t n_
         row_ends[i] += part.offset
 
 
-cdef object merge_words(const WordTable* table, dict numbers, const uint8_t* kinds):
-    """Add a thread's words to `numbers`. Normalising here costs once per word, not once per use."""
-    renumbering = np.zeros(table.n_words + 1, np.int32)
-    cdef int32_t[::1] out = renumbering
-    cdef int32_t w
+@cython.auto_pickle(False)
+@cython.final
+cdef class Words:
+    """Distinct words, numbered from 1. Word 0 is the empty string."""
+
+    cdef WordTable table
+
+    def __cinit__(self):
+        if not open_table(&self.table, SEED):
+            raise MemoryError("Out of memory while tokenising.")
+
+    def __dealloc__(self):
+        close_table(&self.table)
+
+    def __len__(self):
+        return self.table.n_words + 1
+
+    cdef int32_t add(self, const uint8_t* text, int64_t size) except 0:
+        cdef uint8_t padded[PADDING]
+        if size < PADDING:
+            text = <const uint8_t*>memcpy(padded, text, size)
+        cdef int32_t word = number(&self.table, text, size)
+        if word == 0:
+            raise MemoryError("Out of memory while tokenising: pass fewer rows at a time.")
+        return word
+
+    cdef object merge(self, const WordTable* other, const uint8_t* kinds):
+        """Add a thread's words and return their numbers. Normalising here costs once per word, not per use."""
+        cdef int32_t[::1] numbers = np.zeros(other.n_words + 1, np.int32)
+        cdef int32_t w
+        cdef int64_t i, size
+        cdef const uint8_t* text
+        cdef uint8_t high_bits
+        cdef bytes plain
+        for w in range(1, numbers.shape[0]):
+            text = spelling(other, w, &size)
+            high_bits = 0
+            for i in range(size):
+                high_bits |= text[i]
+            if high_bits >= 0x80:
+                plain = normal_form(PyUnicode_DecodeUTF8(<const char*>text, size, NULL), kinds).encode()
+                numbers[w] = self.add(plain, len(plain))
+            else:
+                numbers[w] = w if other == &self.table else self.add(text, size)
+        return numbers.base
+
+    def add_terms(self, terms):
+        """Add the space-separated words of each post of `terms`; return (ids, each term's first id)."""
+        cdef Field field = as_field(terms)
+        cdef Py_ssize_t n_terms = len(terms.sizes), term
+        # A word takes a byte and a space.
+        cdef int32_t[::1] ids = np.empty((terms.sizes.sum() + n_terms) // 2 + 1, np.int32)
+        cdef int64_t[::1] starts = np.zeros(n_terms + 1, np.int64)
+        cdef int64_t i, start, n_ids = 0
+        cdef const uint8_t* text
+        for term in range(n_terms):
+            text, start = <const uint8_t*>field.addresses[term], 0
+            for i in range(field.sizes[term] + 1):
+                if i == field.sizes[term] or text[i] <= c' ':
+                    if i > start:
+                        ids[n_ids] = self.add(text + start, i - start)
+                        n_ids += 1
+                    start = i + 1
+            starts[term + 1] = n_ids
+        return ids.base[:n_ids], starts.base
+
+    def numbers_of(self, Words other not None, int n_threads):
+        """The number here of each of another's words, or 0."""
+        cdef int32_t[::1] numbers = np.zeros(len(other), np.int32)
+        cdef int32_t w
+        for w in prange(1, other.table.n_words + 1, nogil=True, num_threads=n_threads, schedule="static"):
+            numbers[w] = look_up(&self.table, &other.table, w)
+        return numbers.base
+
+    def to_arrow(self):
+        ends, text = self.table.ends.data[:self.table.ends.size], self.table.text.data[:self.table.text.size]
+        return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(ends), pa.py_buffer(text))
+
+
+cdef inline int32_t look_up(const WordTable* table, const WordTable* other, int32_t word) noexcept nogil:
     cdef int64_t size
-    cdef const uint8_t* text
-    cdef str word
-    for w in range(1, table.n_words + 1):
-        text = spelling(table, w, &size)
-        word = PyUnicode_DecodeUTF8(<const char*>text, size, NULL)
-        if len(word) != size and kinds[ord(word[0])] != EMOJI:
-            # Folding Turkish İ leaves a second dot on the i.
-            word = normalize("NFKC", normalize("NFKC", word).casefold().replace("i\u0307", "i"))
-        out[w] = numbers.setdefault(word, len(numbers))
-    return renumbering
+    cdef Slot key
+    cdef const uint8_t* text = spelling(other, word, &size)
+    return find_slot(table, text, size, &key).word
+
+
+cdef str normal_form(str word, const uint8_t* kinds):
+    if kinds[ord(word[0])] == EMOJI:
+        return word
+    # Folding Turkish İ leaves a second dot on the i.
+    return normalize("NFKC", normalize("NFKC", word).casefold().replace("i\u0307", "i"))
 
 
 cdef Field as_field(posts) except *:
-    cdef const uint8_t[::1] text = posts.text
-    cdef const int64_t[::1] post_starts = posts.post_starts, row_starts = posts.row_starts
-    cdef const uint8_t* first = b""
-    if text.shape[0]:
-        first = &text[0]
-    return Field(first, &post_starts[0], &row_starts[0])
+    cdef const uintptr_t[::1] addresses = posts.addresses
+    cdef const int64_t[::1] sizes = posts.sizes, row_starts = posts.row_starts
+    if sizes.shape[0] == 0:
+        return Field(NULL, NULL, &row_starts[0])
+    return Field(&addresses[0], &sizes[0], &row_starts[0])
 
 
 def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cuts):
@@ -118,6 +257,7 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
     cdef int64_t* row_ends = &row_starts[0] + 1
     cdef int32_t[::1] ids, renumbering
     cdef int64_t n_ids = 0
+    cdef Words words = Words()
     cdef Part* parts = <Part*>calloc(n_parts, sizeof(Part))
     if parts == NULL:
         raise MemoryError("Out of memory while tokenising.")
@@ -126,12 +266,13 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
             parts[t].complete = read_rows(
                 &parts[t], fields, n_fields, &kinds[0], cuts[t], cuts[t + 1], row_ends
             )
-        numbers = {"": 0}
+        # The first thread's table becomes the common one. Spellings that normalising changes stay, unused.
+        words.table, parts[0].words = parts[0].words, words.table
         alive = []
         for t in range(n_parts):
             if not parts[t].complete:
                 raise MemoryError("Out of memory while tokenising: pass fewer rows at a time.")
-            renumbering = merge_words(&parts[t].words, numbers, &kinds[0])
+            renumbering = words.merge(&parts[t].words if t else &words.table, &kinds[0])
             alive.append(renumbering)
             parts[t].renumbering = &renumbering[0]
             parts[t].offset = n_ids
@@ -139,7 +280,7 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
         ids = np.zeros(n_ids + 1, np.int32)
         for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
             copy_out(&parts[t], &ids[0], row_ends + cuts[t], cuts[t + 1] - cuts[t])
-        return ids.base, row_starts.base, list(numbers)
+        return ids.base, row_starts.base, words
     finally:
         for t in range(n_parts):
             close_table(&parts[t].words)

@@ -18,7 +18,7 @@ cdef struct Reader:
     const uint8_t* end
     const uint8_t* word_end  # where the last plain word stopped
     int size
-    uint8_t token[TOKEN_BYTES + 4]
+    uint8_t token[TOKEN_BYTES + 4]  # room to finish a character
 
 
 cdef struct Character:

@@ -1,8 +1,18 @@
 # A growing hash table that numbers distinct byte strings from 1, in order of first sight.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memcpy
+
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll"(unsigned long long) noexcept nogil
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t) noexcept nogil
+    const bint PY_BIG_ENDIAN
+
+cdef enum:
+    PADDING = 16  # this many bytes must be readable from the start of a word, however short it is
+    INLINE_BYTES = 12
 
 
 cdef struct Buffer:
@@ -11,8 +21,10 @@ cdef struct Buffer:
     int64_t capacity
 
 
+# A word of up to 12 bytes, none of them zero, is its own key. A longer one has a hash whose first byte is 0.
 cdef struct Slot:
-    uint64_t key  # a word of up to 7 bytes is its own key; a longer one has a hash with the top bit set
+    uint64_t head
+    uint32_t tail
     int32_t word  # 0 in a free slot
 
 
@@ -22,7 +34,7 @@ cdef struct WordTable:
     int32_t n_words
     uint64_t seed
     Buffer text  # the words, end to end
-    Buffer ends  # int64: word w is text[ends[w - 1]:ends[w]]
+    Buffer ends  # int64: word w is text[ends[w]:ends[w + 1]], and word 0 is empty
 
 
 cdef inline bint reserve(Buffer* buffer, int64_t extra) noexcept nogil:
@@ -39,7 +51,7 @@ cdef inline bint reserve(Buffer* buffer, int64_t extra) noexcept nogil:
 
 
 cdef inline bint append(Buffer* buffer, const void* data, int64_t size) noexcept nogil:
-    if not reserve(buffer, size):
+    if not reserve(buffer, size + PADDING):
         return False
     memcpy(buffer.data + buffer.size, data, size)
     buffer.size += size
@@ -51,7 +63,8 @@ cdef inline bint open_table(WordTable* table, uint64_t seed) noexcept nogil:
     table.seed = seed
     table.bits = 6
     table.slots = <Slot*>calloc(1 << table.bits, sizeof(Slot))
-    return table.slots != NULL and append(&table.ends, &table.text.size, sizeof(int64_t))
+    cdef int64_t[2] ends = [0, 0]
+    return table.slots != NULL and append(&table.ends, ends, sizeof(ends)) and reserve(&table.text, PADDING)
 
 
 cdef inline void close_table(WordTable* table) noexcept nogil:
@@ -62,8 +75,8 @@ cdef inline void close_table(WordTable* table) noexcept nogil:
 
 cdef inline const uint8_t* spelling(const WordTable* table, int32_t word, int64_t* size) noexcept nogil:
     cdef const int64_t* ends = <const int64_t*>table.ends.data
-    size[0] = ends[word] - ends[word - 1]
-    return table.text.data + ends[word - 1]
+    size[0] = ends[word + 1] - ends[word]
+    return table.text.data + ends[word]
 
 
 cdef inline uint64_t mix(uint64_t value) noexcept nogil:
@@ -71,67 +84,81 @@ cdef inline uint64_t mix(uint64_t value) noexcept nogil:
     return (value ^ (value >> 32)) * 0xD6E8FEB86659FD93ULL
 
 
-cdef inline Slot* home(const WordTable* table, uint64_t key) noexcept nogil:
-    return table.slots + (mix(key ^ table.seed) >> (64 - table.bits))
+cdef inline uint64_t load(const uint8_t* at) noexcept nogil:
+    """Eight bytes, the first of them lowest."""
+    cdef uint64_t value
+    memcpy(&value, at, 8)
+    return swap_bytes(value) if PY_BIG_ENDIAN else value
 
 
-cdef inline Slot* following(const WordTable* table, Slot* slot) noexcept nogil:
-    return table.slots + ((slot - table.slots + 1) & ((1LL << table.bits) - 1))
-
-
-cdef inline bint double_slots(WordTable* table) noexcept nogil:
-    cdef Slot* old = table.slots
-    cdef Slot* slot = <Slot*>calloc(2LL << table.bits, sizeof(Slot))
+cdef inline uint64_t long_hash(const uint8_t* word, int64_t size, uint64_t seed) noexcept nogil:
+    cdef uint64_t code = seed + size
     cdef int64_t i
+    for i in range(0, size, 8):
+        code = mix(code ^ load(word + min(i, size - 8)))
+        code ^= code >> 29
+    return code << 8
+
+
+cdef inline bint spells(const WordTable* table, int32_t word, const uint8_t* text, int64_t size) noexcept nogil:
+    cdef int64_t known_size
+    cdef const uint8_t* known = spelling(table, word, &known_size)
+    return known_size == size and memcmp(known, text, size) == 0
+
+
+cdef inline Slot* find_slot(const WordTable* table, const uint8_t* word, int64_t size, Slot* key) noexcept nogil:
+    """The slot of a word that is not empty, or the free slot where it would go. Also fills in its key."""
+    if size <= INLINE_BYTES:
+        key.head = load(word) & 0xFFFFFFFFFFFFFFFFULL >> 8 * (8 - min(size, 8))
+        key.tail = load(word + 8) & (1ULL << 8 * (max(size, 8) - 8)) - 1
+    else:
+        key.head, key.tail = long_hash(word, size, table.seed), 0
+    cdef uint64_t i = mix(key.head ^ (key.tail + 1ULL) * table.seed) >> (64 - table.bits)
+    cdef Slot* slot = table.slots + i
+    while (slot.head ^ key.head) | (slot.tail ^ key.tail) or (
+        size > INLINE_BYTES and slot.word and not spells(table, slot.word, word, size)
+    ):
+        if slot.word == 0:
+            break
+        i = (i + 1) & (1ULL << table.bits) - 1
+        slot = table.slots + i
+    return slot
+
+
+cdef inline bint grow_slots(WordTable* table, int64_t n_words) noexcept nogil:
+    """Make room for `n_words` in all."""
+    cdef int bits = table.bits
+    while 2 * n_words > 1LL << bits:
+        bits += 1
+    if bits == table.bits:
+        return True
+    cdef Slot* slot = <Slot*>calloc(1LL << bits, sizeof(Slot)) if bits < 32 else NULL
+    cdef Slot key
+    cdef int64_t size
+    cdef const uint8_t* word
+    cdef int32_t w
     if slot == NULL:
         return False
-    table.slots = slot
-    table.bits += 1
-    for i in range(1LL << (table.bits - 1)):
-        if old[i].word:
-            slot = home(table, old[i].key)
-            while slot.word:
-                slot = following(table, slot)
-            slot[0] = old[i]
-    free(old)
+    free(table.slots)
+    table.slots, table.bits = slot, bits
+    # In order of first sight, so that common words keep the slot where their search starts.
+    for w in range(1, table.n_words + 1):
+        word = spelling(table, w, &size)
+        slot = find_slot(table, word, size, &key)
+        slot[0] = Slot(key.head, key.tail, w)
     return True
 
 
-cdef inline int32_t insert(
-    WordTable* table, Slot* slot, uint64_t key, const uint8_t* word, int64_t size
-) noexcept nogil:
+cdef inline int32_t insert(WordTable* table, Slot* slot, Slot key, const uint8_t* word, int64_t size) noexcept nogil:
     if not (append(&table.text, word, size) and append(&table.ends, &table.text.size, sizeof(int64_t))):
         return 0
     table.n_words += 1
-    slot.key = key
-    slot.word = table.n_words
-    if 2LL * table.n_words > 1LL << table.bits and (table.bits == 31 or not double_slots(table)):
-        return 0
-    return table.n_words
+    slot[0] = Slot(key.head, key.tail, table.n_words)
+    return table.n_words if grow_slots(table, table.n_words) else 0
 
 
 cdef inline int32_t number(WordTable* table, const uint8_t* word, int64_t size) noexcept nogil:
-    """The number of a word that has no zero byte, or 0 if memory has run out."""
-    cdef uint64_t key = 0, piece
-    cdef int64_t i, known_size
-    cdef const uint8_t* known
-    if size < 8:
-        for i in range(size):
-            key = key << 8 | word[i]
-    else:
-        key = table.seed + size
-        for i in range(0, size, 8):
-            memcpy(&piece, word + min(i, size - 8), 8)
-            key = mix(key ^ piece)
-            key ^= key >> 29
-        key |= 1ULL << 63
-    cdef Slot* slot = home(table, key)
-    while slot.word:
-        if slot.key == key:
-            if size < 8:
-                return slot.word
-            known = spelling(table, slot.word, &known_size)
-            if known_size == size and memcmp(known, word, size) == 0:
-                return slot.word
-        slot = following(table, slot)
-    return insert(table, slot, key, word, size)
+    """The number of a word, which is added if it is new; 0 if memory has run out."""
+    cdef Slot key
+    cdef Slot* slot = find_slot(table, word, size, &key)
+    return slot.word or insert(table, slot, key, word, size)

@@ -44,6 +44,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         length. "binary" gives it 1: the features of Ardehaly and Culotta. "count" gives its number of uses.
     mask : collection of str, optional
         Words, phrases and accounts to blank out of every row, such as the names that define the bags.
+        A plain word also masks its hashtag, its mention and its account.
     keep : collection of str, optional
         Words and phrases of any length that get a column whatever the other settings say, even if no
         training row uses them.
@@ -184,7 +185,8 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """The fitted state may come from a damaged file."""
         counts = np.asarray(self.document_counts_)
         if not (
-            set(map(type, self.terms_)) == {str}
+            isinstance(self.terms_, list)
+            and set(map(type, self.terms_)) == {str}
             and counts.shape == (len(self.terms_),)
             and counts.dtype.kind in "iu"
             and isinstance(self.n_documents_, Integral)
@@ -202,9 +204,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         match self.ngram_range:
             case "auto":
                 return 1, 2 if self.weighting == "tfidf" else 1
-            case (Integral() as shortest, Integral() as longest) if (
-                1 <= int(shortest) <= int(longest) <= MAX_NGRAM
-            ):
+            case (Integral() as shortest, Integral() as longest) if 1 <= int(shortest) <= int(longest) <= MAX_NGRAM:
                 return int(shortest), int(longest)
         raise ValueError(
             f"ngram_range must be 'auto' or a pair with 1 <= shortest <= longest <= {MAX_NGRAM}, "
@@ -219,9 +219,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 return min(int(count), n_rows + 1)
             case Real() as share if 0 < float(share) <= 1:
                 return max(1, int(np.ceil(round(float(share) * n_rows, 6))))
-        raise ValueError(
-            f"min_df must be 'auto', a number of rows from 1, or a share in (0, 1]; got {self.min_df!r}."
-        )
+        raise ValueError(f"min_df must be 'auto', a number of rows from 1, or a share in (0, 1]; got {self.min_df!r}.")
 
     def _check_parameters(self) -> None:
         if self.weighting not in WEIGHTINGS:

@@ -20,7 +20,7 @@ def count_ngrams(tokens: Tokens, ngram_range: tuple[int, int], min_rows: int) ->
     shortest, longest = ngram_range
     counts = count_words(tokens.ids, tokens.row_starts, len(tokens.words), tokens.cuts)
     kept = np.flatnonzero(counts[1:] >= min_rows) + 1
-    spellings = pa.array(tokens.words, pa.large_string())
+    spellings = tokens.words.to_arrow()
     kept = kept[pc.sort_indices(spellings.take(kept)).to_numpy()]
     words = terms = spellings.take(kept)
     wanted = pc.starts_with(words, ACCOUNT_PREFIX) if shortest > 1 else pa.repeat(True, len(words))

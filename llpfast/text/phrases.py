@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from llpfast._phrases import Automaton
+from llpfast._tokenizer import Words
 from llpfast.text.posts import read_columns, read_posts
 from llpfast.text.tokens import Tokens, read_tokens
 
@@ -18,15 +17,15 @@ MAX_PHRASE_TOKENS = 500_000_000  # in all phrases together: the automaton number
 
 
 class Phrases:
-    """Phrase p is ids[starts[p]:starts[p + 1]], as positions in `words`, whose first entry is ""."""
+    """Phrase p is ids[starts[p]:starts[p + 1]], as numbers of `words`."""
 
-    def __init__(self, words: list[str], ids: np.ndarray, starts: np.ndarray) -> None:
+    def __init__(self, words: Words, ids: np.ndarray, starts: np.ndarray) -> None:
         if len(ids) > MAX_PHRASE_TOKENS:
             raise ValueError(
                 f"The terms hold {len(ids):,} tokens in all, and the limit is {MAX_PHRASE_TOKENS:,}. "
                 "Use fewer phrases, or set max_features."
             )
-        self.numbers = dict(zip(words, range(len(words)), strict=True))
+        self.words = words
         self.lengths = np.diff(starts)
         self.automaton = Automaton(
             np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(starts, np.int64), len(words)
@@ -40,21 +39,15 @@ class Phrases:
     @classmethod
     def from_terms(cls, terms: pa.Array) -> Self:
         """One phrase for each term: tokens joined by single spaces."""
-        parts = pc.split_pattern(terms, " ")
-        encoded = parts.flatten().dictionary_encode()
-        words = ["", *encoded.dictionary.to_numpy(zero_copy_only=False)]
-        return cls(words, encoded.indices.to_numpy() + 1, parts.offsets.to_numpy())
+        words = Words()
+        return cls(words, *words.add_terms(read_posts(terms)))
 
     def _renumbering(self, tokens: Tokens) -> np.ndarray:
-        return np.fromiter(map(self.numbers.get, tokens.words, repeat(0)), np.int32, len(tokens.words))
+        return self.words.numbers_of(tokens.words, len(tokens.cuts) - 1)
 
-    def search(
-        self, tokens: Tokens, count: bool = False, scales: np.ndarray | None = None
-    ) -> sparse.csr_array:
+    def search(self, tokens: Tokens, count: bool = False, scales: np.ndarray | None = None) -> sparse.csr_array:
         """Rows by phrases: ones, counts, or float32 `scales` brought to unit length in each row."""
-        values, indices, indptr = self.automaton.search(
-            tokens, self._renumbering(tokens), tokens.cuts, count, scales
-        )
+        values, indices, indptr = self.automaton.search(tokens, self._renumbering(tokens), tokens.cuts, count, scales)
         if len(indices) <= np.iinfo(np.int32).max:
             indptr = indptr.astype(np.int32)
         found = sparse.csr_array((values, indices, indptr), shape=(tokens.n_rows, len(self.lengths)))
@@ -89,9 +82,7 @@ def read_phrases(phrases: Iterable[str], n_threads: int | None = 1) -> Tokens:
     posts = read_posts(phrases)
     crowded = np.flatnonzero(np.diff(posts.row_starts) > 1)
     if len(crowded):
-        raise TypeError(
-            f"Phrase {crowded[0]} is a list. Write each phrase as one string, such as 'new york'."
-        )
+        raise TypeError(f"Phrase {crowded[0]} is a list. Write each phrase as one string, such as 'new york'.")
     return read_tokens(posts, n_threads=n_threads)
 
 

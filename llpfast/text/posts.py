@@ -1,4 +1,4 @@
-"""Whatever users hold their texts in, checked and laid out as one run of UTF-8."""
+"""Whatever users hold their texts in, checked and found in memory as UTF-8."""
 
 from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -17,25 +17,26 @@ MAX_ROWS = 2_000_000_000
 
 @dataclass(frozen=True)
 class Posts:
-    """Post p is text[post_starts[p]:post_starts[p + 1]]; row r has posts row_starts[r]:row_starts[r + 1]."""
+    """Post p is sizes[p] bytes of UTF-8 at addresses[p], in memory that `owner` keeps alive.
 
-    text: np.ndarray
-    post_starts: np.ndarray
+    Row r has posts row_starts[r]:row_starts[r + 1].
+    """
+
+    addresses: np.ndarray
+    sizes: np.ndarray
     row_starts: np.ndarray
+    owner: object
 
     def bytes_before_rows(self) -> np.ndarray:
-        return self.post_starts[self.row_starts] - self.post_starts[0]
+        return np.concatenate([[0], np.cumsum(self.sizes)])[self.row_starts]
 
 
-def read_columns(
-    X: Any, text_column: Hashable = None, follows_column: Hashable = None
-) -> tuple[Posts, Posts | None]:
+def read_columns(X: Any, text_column: Hashable = None, follows_column: Hashable = None) -> tuple[Posts, Posts | None]:
     """The posts of `X`, and its followed accounts if `follows_column` names some."""
     if not hasattr(X, "columns"):
         if follows_column is not None:
             raise TypeError(
-                f"follows_column={follows_column!r} needs a data frame with that column; "
-                f"got a {type(X).__name__}."
+                f"follows_column={follows_column!r} needs a data frame with that column; got a {type(X).__name__}."
             )
         return read_posts(X), None
     names = list(X.column_names if isinstance(X, pa.Table | pa.RecordBatch) else X.columns)
@@ -55,27 +56,18 @@ def read_columns(
 def read_posts(rows: Any, accounts: bool = False) -> Posts:
     _check_container(rows)
     column = _arrow_column(rows)
-    flat = None if column is None else _flatten_arrow(column, accounts)
-    if flat is None:
+    posts = None if column is None else _arrow_posts(column, accounts)
+    if posts is None:
         if column is not None:
             rows = column.to_pylist()
+        values = rows.tolist() if hasattr(rows, "tolist") else list(rows)
         try:
-            values, row_starts = flatten_rows(
-                rows.tolist() if hasattr(rows, "tolist") else list(rows), accounts, MAX_POST_BYTES
-            )
+            posts = Posts(*flatten_rows(values, accounts, MAX_POST_BYTES))
         except OverflowError as error:
             raise _too_long(error.args[0]) from None
-        flat = pa.array(values, pa.large_binary()), row_starts
-    posts, row_starts = flat
-    if len(posts) == 0:
-        return Posts(np.zeros(0, np.uint8), np.zeros(1, np.int64), row_starts)
-    posts.validate(full=True)  # the compiled code trusts these offsets
-    _, offsets, text = posts.buffers()
-    post_starts = np.frombuffer(offsets, np.int64, len(posts) + 1, 8 * posts.offset)
-    sizes = np.diff(post_starts)
-    if sizes.max() > MAX_POST_BYTES:
-        raise _too_long(int(np.searchsorted(row_starts, sizes.argmax(), "right")) - 1)
-    return Posts(np.frombuffer(text or b"", np.uint8), post_starts, row_starts)
+    if posts.sizes.max(initial=0) > MAX_POST_BYTES:
+        raise _too_long(int(np.searchsorted(posts.row_starts, posts.sizes.argmax(), "right")) - 1)
+    return posts
 
 
 def _too_long(row: int) -> ValueError:
@@ -93,9 +85,7 @@ def _check_container(rows: Any) -> None:
         or sparse.issparse(rows)
         or getattr(rows, "ndim", 1) == 0
     ):
-        raise TypeError(
-            f"Expected a list, array or column of texts, one for each row; got a {type(rows).__name__}."
-        )
+        raise TypeError(f"Expected a list, array or column of texts, one for each row; got a {type(rows).__name__}.")
     if hasattr(rows, "__len__") and len(rows) > MAX_ROWS:
         raise ValueError(f"Got {len(rows):,} rows; pass at most {MAX_ROWS:,} at a time.")
 
@@ -114,8 +104,8 @@ def _arrow_column(rows: Any) -> pa.ChunkedArray | None:
     return None
 
 
-def _flatten_arrow(column: pa.ChunkedArray, accounts: bool) -> tuple[pa.Array, np.ndarray] | None:
-    """The posts and each row's first post, or None for types that are read value by value."""
+def _arrow_posts(column: pa.ChunkedArray, accounts: bool) -> Posts | None:
+    """The posts where they lie, or None for types that are read value by value."""
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         row_starts = np.zeros(len(column) + 1, np.int64)
         np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy(), out=row_starts[1:])
@@ -123,11 +113,14 @@ def _flatten_arrow(column: pa.ChunkedArray, accounts: bool) -> tuple[pa.Array, n
     else:
         row_starts = np.arange(len(column) + 1, dtype=np.int64)
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if kind not in (pa.string(), pa.large_string(), pa.null()) and not (
-        accounts and pa.types.is_integer(kind)
-    ):
+    if kind not in (pa.string(), pa.large_string(), pa.null()) and not (accounts and pa.types.is_integer(kind)):
         return None
     posts = column.cast(pa.large_string()).cast(pa.large_binary())
-    if posts.null_count:
-        posts = posts.fill_null(b"")
-    return posts.chunk(0) if posts.num_chunks == 1 else posts.combine_chunks(), row_starts
+    posts.validate(full=True)  # the compiled code trusts these offsets
+    addresses = [np.zeros(0, np.uintp)]
+    for chunk in filter(len, posts.chunks):
+        _, offsets, text = chunk.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(chunk), 8 * chunk.offset)
+        addresses.append(starts.astype(np.uintp) + (text.address if text else 0))
+    sizes = pc.binary_length(posts).fill_null(0).to_numpy()
+    return Posts(np.concatenate(addresses), sizes, row_starts, posts)

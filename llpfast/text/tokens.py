@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from llpfast import _tokenizer
 from llpfast.core.threads import resolve_threads
@@ -12,7 +13,7 @@ from llpfast.text.posts import Posts, read_posts
 
 @dataclass(frozen=True)
 class Tokens:
-    """Row r is ids[row_starts[r]:row_starts[r + 1]], as positions in `words`.
+    """Row r is ids[row_starts[r]:row_starts[r + 1]], as numbers of `words`.
 
     Word 0, the empty string, is a break that no n-gram or phrase crosses. One follows every post and
     every account, and one more ends the stream. Thread t works on rows cuts[t]:cuts[t + 1].
@@ -20,7 +21,7 @@ class Tokens:
 
     ids: np.ndarray
     row_starts: np.ndarray
-    words: list[str]
+    words: _tokenizer.Words
     cuts: np.ndarray
 
     @property
@@ -31,6 +32,11 @@ class Tokens:
         """`ids` and `row_starts` of the words alone."""
         positions = np.flatnonzero(self.ids)
         return self.ids[positions], np.searchsorted(positions, self.row_starts)
+
+    def to_arrow(self) -> pa.Array:
+        """Each row as a list of its tokens."""
+        ids, starts = self.without_breaks()
+        return pa.LargeListArray.from_arrays(starts, self.words.to_arrow().take(ids))
 
 
 def read_tokens(posts: Posts, accounts: Posts | None = None, n_threads: int | None = None) -> Tokens:
@@ -61,5 +67,4 @@ def tokenize(text: str) -> list[str]:
     """
     if not isinstance(text, str):
         raise TypeError(f"tokenize takes one str, not a {type(text).__name__}. For many, use TextFeatures.")
-    tokens = read_tokens(read_posts([text]), n_threads=1)
-    return [tokens.words[i] for i in tokens.ids.tolist() if i]
+    return read_tokens(read_posts([text]), n_threads=1).to_arrow()[0].as_py()

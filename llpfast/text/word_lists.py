@@ -1,6 +1,6 @@
 """Users' lists of phrases to mask and to keep."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,10 @@ def apply_mask(tokens: Tokens, mask: Collection[str] | None, accounts: bool = Fa
     if mask is None or len(mask) == 0:
         return tokens
     entries = list(mask)
-    tokens = Phrases.from_tokens(read_phrases(entries)).blank(tokens)
+    terms = spell(entries)
+    words = terms.filter(pc.invert(pc.match_substring(terms, " ")))
+    tags = [pc.utf8_replace_slice(words, 0, 0, sign) for sign in "#@"]
+    tokens = Phrases.from_terms(pa.concat_arrays([terms, *tags])).blank(tokens)
     if accounts:
         names = [entry.removeprefix(ACCOUNT_PREFIX) for entry in entries if isinstance(entry, str)]
         named = read_tokens(read_posts(pa.nulls(len(names))), read_posts(names), n_threads=1)
@@ -34,12 +37,15 @@ def apply_mask(tokens: Tokens, mask: Collection[str] | None, accounts: bool = Fa
     return tokens
 
 
+def spell(phrases: Iterable[str]) -> pa.Array:
+    """Each phrase as a term: its tokens joined by spaces, or "" if it has none."""
+    return pc.binary_join(read_phrases(phrases).to_arrow(), pa.scalar(" ", pa.large_string()))
+
+
 def as_terms(phrases: Collection[str] | None) -> pa.Array:
     """The distinct terms that `phrases` spell."""
-    tokens = read_phrases([] if phrases is None else list(phrases))
-    ids, starts = tokens.without_breaks()
-    words = pa.LargeListArray.from_arrays(starts, pa.array(tokens.words, pa.large_string()).take(ids))
-    return pc.binary_join(words, pa.scalar(" ", pa.large_string())).filter(np.diff(starts) > 0).unique()
+    terms = spell([] if phrases is None else list(phrases))
+    return terms.filter(pc.not_equal(terms, "")).unique()
 
 
 def count_also(counts: TermCounts, terms: pa.Array, tokens: Tokens) -> TermCounts:

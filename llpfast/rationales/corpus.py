@@ -1,0 +1,120 @@
+"""The arguments of `RationaleClassifier.fit`, checked and laid out over one set of rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from llpfast.bags import Bags, as_bags
+from llpfast.bags.checks import as_table, check_labels, check_proportions
+from llpfast.bags.keys import as_series
+from llpfast.rationales.marks import Marks, gather_marks, place_marks
+from llpfast.rationales.posts import read_users
+from llpfast.rationales.table import Rationales, class_codes
+from llpfast.text import match_phrases
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The rows of `texts`, then those of `unlabeled`."""
+
+    users: pa.LargeListArray
+    classes: np.ndarray
+    shares: np.ndarray | None  # as the caller states them
+    labels: np.ndarray  # each row's class code, or -1
+    weights: np.ndarray  # of each row's label; 0 where there is none
+    population: Bags | None  # the bags that are not labels
+    marks: Marks
+    keywords: list[str]
+    unmatched: list[str]
+    n_marks_elsewhere: int  # left out, because their text_id names no training text
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.labels >= 0)
+
+
+def read_corpus(
+    texts: Any,
+    y: Any,
+    rationales: Rationales,
+    unlabeled: Any,
+    class_shares: Any,
+    text_column: Hashable,
+    n_threads: int | None,
+) -> Corpus:
+    parts = [read_users([] if rows is None else rows, text_column) for rows in (texts, unlabeled)]
+    users, bags = pa.concat_arrays(parts), _read_target(y)
+    if y is not None and len(y) != len(parts[0]):
+        raise ValueError(
+            f"Got {len(parts[0]):,} texts but y describes {len(y):,}. Pass texts without a label as unlabeled=."
+        )
+    table = place_marks(rationales.table, None if bags is None else texts)
+    table = table[table["row"] != -1]
+    classes, shares = _read_classes(bags, table["label"], class_shares)
+    votes, population = _split_target(bags, classes, len(users))
+    labels, weights = np.where(votes.any(axis=1), votes.argmax(axis=1), -1), votes.max(axis=1)
+
+    phrases = table.drop_duplicates("term")["phrase"]
+    found = match_phrases(users, phrases.tolist(), n_threads)
+    unmatched = phrases[np.bincount(found.indices, minlength=len(phrases)) == 0] if len(users) else phrases[:0]
+    claimed, hidden = _hidden_labels(bags, classes, labels)
+    marks = gather_marks(table, found, claimed, classes).without(hidden)
+    keywords = table[table["keyword"] & (table["words"] > 0)].drop_duplicates("term")["phrase"]
+    report = keywords.tolist(), unmatched.tolist(), len(rationales.table) - len(table)
+    return Corpus(users, classes, shares, labels, weights, population, marks, *report)
+
+
+def _read_target(y: Any) -> Bags | None:
+    if y is None or (not isinstance(y, Bags) and np.ndim(y) == 1 and as_series(y, "y").isna().all()):
+        return None
+    return as_bags(y)
+
+
+def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    if stated is None:
+        if bags is None and not len(claimed):
+            raise ValueError("There is nothing to learn from: pass labels or bags as y, or rationales=.")
+        return check_labels(claimed)[1] if bags is None else np.array(bags.classes), None
+    column = as_table(stated, "class_shares")
+    if column.ndim != 1 or len(column) < 2:
+        raise ValueError(f"class_shares must give one share for each of two or more classes; got {stated!r}.")
+    classes, (shares,), _, _ = check_proportions(column.to_frame().T, None, None, np.array(["class_shares"]))
+    if not shares.all():
+        raise ValueError(f"class_shares must be above 0; got {stated!r}. Leave out a class that is absent.")
+    if bags is None:
+        return classes, shares
+    known, named = set(bags.classes.tolist()), set(classes.tolist())
+    if not known <= named or (known != named and not bags.is_label.all()):
+        raise ValueError(f"class_shares names {classes.tolist()}, but y has {bags.classes.tolist()}.")
+    return classes, shares
+
+
+def _split_target(bags: Bags | None, classes: np.ndarray, n_rows: int) -> tuple[np.ndarray, Bags | None]:
+    """The weight of each row's labels, by class; and the other bags, over all `n_rows` rows."""
+    votes = np.zeros((n_rows, len(classes)))
+    if bags is None:
+        return votes, None
+    columns = class_codes(pd.Series(bags.classes), classes)
+    votes[: len(bags), columns] = bags.membership @ (bags.proportions * (bags.weights * bags.is_label)[:, None])
+    groups = ~bags.is_label & (bags.weights > 0)
+    if not groups.any():
+        return votes, None
+    bags = bags.select(groups)
+    rest = sparse.csr_array((n_rows - len(bags), bags.n_bags))
+    return votes, bags.replace(membership=sparse.vstack([bags.membership, rest]))
+
+
+def _hidden_labels(bags: Bags | None, classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`labels` with those of weight 0 too, and their rows. Validation holds rows out that way, marks and all."""
+    if bags is None:
+        return labels, np.zeros(0, np.intp)
+    votes, _ = _split_target(bags.replace(weights=1.0 * bags.is_label), classes, len(labels))
+    hidden = np.flatnonzero(votes.any(axis=1) & (labels < 0))
+    claimed = labels.copy()
+    claimed[hidden] = votes[hidden].argmax(axis=1)
+    return claimed, hidden

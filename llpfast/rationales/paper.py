@@ -1,0 +1,150 @@
+"""Volkova and Yarowsky's direct and transitive models, tuned on a development split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit, log_softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from llpfast.rationales.corpus import Corpus
+from llpfast.rationales.logistic import Linear
+from llpfast.rationales.marks import Marks
+from llpfast.rationales.posts import keep_posts, match_posts
+from llpfast.rationales.schemes import Examples, apply_scheme, join
+from llpfast.text import TextFeatures
+
+TRAINING_SETS = ("T", "R", "T+R", "T'+R")
+GRIDS = {"xi": (0.1, 0.3, 1, 3, 10, 50, 200), "C": (1, 10, 100), "mix": (1, 0.75, 0.5, 0.25, 0)}
+# For when there is no development split.
+UNTUNED = {"xi": 1, "C": 10, "mix": 0.5}
+
+
+def weigh(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    """Tf-idf rows of unit length. The square root damps counts, and unlike 1 + log allows those below 1."""
+    values = np.sqrt(counts.data, dtype=np.float64) * idf[counts.indices]
+    rows = sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+    return normalize(rows, copy=False) if rows.shape[0] else rows
+
+
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Eq. 1, and for more classes LIBLINEAR's rule: each against the rest, normalised."""
+    return log_softmax(log_expit(np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores), axis=1)
+
+
+def mix_models(direct: np.ndarray, transitive: np.ndarray, mix: float) -> np.ndarray:
+    """Eq. 3, on and in log-probabilities."""
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(np.log(mix) + direct, np.log1p(-mix) + transitive)
+
+
+@dataclass(frozen=True)
+class PaperFit:
+    """What the models share while they are tuned."""
+
+    corpus: Corpus
+    counts: sparse.csr_array
+    features: TextFeatures
+    scheme: str
+    train_on: str
+    seed: int
+
+    def tune(self, given: dict[str, Any], dev_size: float, transitive: bool) -> tuple[dict[str, float], list]:
+        """The best settings among those `given` (None means the usual grid), and each trial's result."""
+        grids = {name: GRIDS[name] if values is None else values for name, values in given.items()}
+        if self.train_on == "T":
+            grids["xi"] = grids["xi"][:1]
+        labelled = self.corpus.labelled
+        dev = labelled[_places_in_class(self.corpus.labels[labelled], self.seed) > 1 - dev_size]
+        if not len(dev) or all(len(grids[name]) == 1 for name in ("xi", "C", "mix")[: 2 + transitive]):
+            if any(values is not None and len(values) > 1 for values in given.values()):
+                raise ValueError(
+                    f"{len(labelled)} labelled texts leave no development split at dev_size={dev_size}. "
+                    "Label more, or give one value each for xi, C and mix."
+                )
+            return {name: UNTUNED[name] if given[name] is None else given[name][0] for name in given}, []
+        rows, marks = np.setdiff1d(labelled, dev), self.corpus.marks.without(dev)
+        X, truth = weigh(self.counts[dev], self.features.idf_), self.corpus.labels[dev]
+
+        def trial(settings: dict[str, float], logs: np.ndarray) -> dict[str, float]:
+            right, loss = logs.argmax(axis=1) == truth, -logs[np.arange(len(dev)), truth]
+            return settings | {"accuracy": float(right.mean()), "log_loss": float(loss.mean())}
+
+        trials = [
+            trial({"xi": xi, "C": C, "mix": 1}, log_probabilities(self.fit_one(examples, C).scores(X)))
+            for xi, examples in zip(grids["xi"], self.training_sets(rows, marks, grids["xi"]), strict=True)
+            for C in grids["C"]
+        ]
+        best = _best(trials)
+        if transitive:
+            direct, second = (log_probabilities(m.scores(X)) for m in self.fit(rows, marks, best, True))
+            trials += [trial(best | {"mix": mix}, mix_models(direct, second, mix)) for mix in grids["mix"]]
+            best = _best(trials[-len(grids["mix"]) :])
+        return best, trials
+
+    def fit(self, rows: np.ndarray, marks: Marks, settings: dict[str, float], transitive: bool) -> list[Linear]:
+        """The direct model; and if `transitive`, one that also learns from the labels that it gives."""
+        (examples,) = self.training_sets(rows, marks, [settings["xi"]])
+        direct = self.fit_one(examples, settings["C"])
+        if not transitive:
+            return [direct]
+        pool = self.counts[self.corpus.labels < 0]
+        guesses = log_probabilities(direct.scores(weigh(pool, self.features.idf_))).argmax(axis=1)
+        return [direct, self.fit_one(join(examples, (pool, guesses, np.ones(len(guesses)))), settings["C"])]
+
+    def training_sets(self, rows: np.ndarray, marks: Marks, xis: Any) -> Iterator[Examples]:
+        """T, R, T+R or T'+R for the labelled `rows`, at each xi."""
+        counts, codes, weights = self.counts[rows], self.corpus.labels[rows], self.corpus.weights[rows]
+        if self.train_on == "T'+R":
+            users = self.corpus.users.take(rows)
+            kept = match_posts(users, marks.phrases, self.features.n_threads) @ marks.counts > 0
+            counts = self.features.transform(keep_posts(users, kept))
+        elif self.train_on == "R":
+            counts = sparse.csr_array(counts.shape)
+            if self.scheme != "III":  # which needs users, if silent ones, to give the phrases to
+                counts, codes, weights = counts[:0], codes[:0], weights[:0]
+        texts, phrases = (counts, codes, weights), self.features.transform(marks.phrases)
+        for xi in xis:
+            if self.train_on == "T":
+                yield texts
+            else:
+                yield apply_scheme(texts, (phrases, marks.codes, marks.counts), self.scheme, xi, self.seed)
+
+    def fit_one(self, examples: Examples, C: float) -> Linear:
+        """LIBLINEAR, on the columns that the examples use."""
+        counts, codes, weights = examples
+        classes = self.corpus.classes
+        absent = np.setdiff1d(np.arange(len(classes)), codes)
+        used = np.flatnonzero(np.bincount(counts.indices, minlength=counts.shape[1]))
+        if len(absent) or not len(used):
+            lacking = f"example of the class {classes[absent].tolist()}" if len(absent) else "known term"
+            raise ValueError(
+                f"Training on {self.train_on} with scheme {self.scheme} leaves no {lacking}. Add labelled "
+                "texts or rationales, or use method='auto'."
+            )
+        X = weigh(counts, self.features.idf_)[:, used]
+        targets = [1] if len(classes) == 2 else range(len(classes))
+        model = Linear(np.zeros((counts.shape[1], len(targets))), np.zeros(len(targets)))
+        for column, target in enumerate(targets):
+            solver = LogisticRegression(C=C, solver="liblinear", max_iter=1000, random_state=self.seed)
+            solver.fit(X, codes == target, sample_weight=weights)
+            model.weights[used, column], model.intercept[column] = solver.coef_[0], solver.intercept_[0]
+        return model
+
+
+def _places_in_class(codes: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's place in its shuffled class, spread evenly over (0, 1). A lone row gets 0."""
+    order = np.lexsort([np.random.default_rng(seed).random(len(codes)), codes])
+    sizes = np.bincount(codes)
+    ranks = np.empty(len(codes))
+    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return (ranks + 0.5) / sizes[codes] * (sizes[codes] > 1)
+
+
+def _best(trials: list[dict[str, float]]) -> dict[str, float]:
+    """A small development split gives many ties."""
+    best = min(trials, key=lambda trial: (-trial["accuracy"], trial["log_loss"]))
+    return {name: best[name] for name in GRIDS}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from llpfast.bags import Bags, as_bags
@@ -22,7 +21,7 @@ from llpfast.text import match_phrases
 class Corpus:
     """The rows of `texts`, then those of `unlabeled`."""
 
-    users: pa.LargeListArray
+    users: list[Any]
     classes: np.ndarray
     shares: np.ndarray | None  # as the caller states them
     labels: np.ndarray  # each row's class code, or -1
@@ -48,7 +47,7 @@ def read_corpus(
     n_threads: int | None,
 ) -> Corpus:
     parts = [read_users([] if rows is None else rows, text_column) for rows in (texts, unlabeled)]
-    users, bags = pa.concat_arrays(parts), _read_target(y)
+    users, bags = parts[0] + parts[1], _read_target(y)
     if y is not None and len(y) != len(parts[0]):
         raise ValueError(
             f"Got {len(parts[0]):,} texts but y describes {len(y):,}. Pass texts without a label as unlabeled=."

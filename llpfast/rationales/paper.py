@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.preprocessing import normalize
 from llpfast.rationales.corpus import Corpus
 from llpfast.rationales.logistic import Linear
 from llpfast.rationales.marks import Marks
-from llpfast.rationales.posts import keep_posts, match_posts
+from llpfast.rationales.posts import posts_with
 from llpfast.rationales.schemes import Examples, apply_scheme, join
 from llpfast.text import TextFeatures
 
@@ -99,9 +100,8 @@ class PaperFit:
         """T, R, T+R or T'+R for the labelled `rows`, at each xi."""
         counts, codes, weights = self.counts[rows], self.corpus.labels[rows], self.corpus.weights[rows]
         if self.train_on == "T'+R":
-            users = self.corpus.users.take(rows)
-            kept = match_posts(users, marks.phrases, self.features.n_threads) @ marks.counts > 0
-            counts = self.features.transform(keep_posts(users, kept))
+            users, marked = [self.corpus.users[row] for row in rows], list(compress(marks.phrases, marks.counts))
+            counts = self.features.transform(posts_with(users, marked, self.features.n_threads))
         elif self.train_on == "R":
             counts = sparse.csr_array(counts.shape)
             if self.scheme != "III":  # which needs users, if silent ones, to give the phrases to

@@ -1,34 +1,34 @@
 """Users as lists of posts, and the paper's filter on them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from llpfast.rationales.table import as_rationales
 from llpfast.text import match_phrases
 from llpfast.text.posts import read_columns
 
 
-def read_users(rows: Any, text_column: Hashable = None) -> pa.LargeListArray:
-    """Any container of texts as a list of posts for each row, which is cheap to join and to read again."""
-    posts, _ = read_columns(rows, text_column)
-    starts = posts.post_starts
-    strings = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(posts.text))
-    return pa.LargeListArray.from_arrays(posts.row_starts, strings)
+def read_users(rows: Any, text_column: Hashable = None) -> list[Any]:
+    """The rows of any container that `TextFeatures` takes, as a list that can be joined to others."""
+    rows = list(rows) if isinstance(rows, Iterator) else rows
+    read_columns(rows, text_column)  # refuses what is not text
+    if hasattr(type(rows), "columns"):
+        rows = rows[getattr(rows, "column_names", rows.columns)[0] if text_column is None else text_column]
+    for convert in ("to_pylist", "tolist", "to_list"):  # Arrow; NumPy and pandas; Polars
+        if hasattr(type(rows), convert):
+            return getattr(rows, convert)()
+    return list(rows)
 
 
-def match_posts(users: pa.LargeListArray, phrases: list[str], n_threads: int | None = None) -> Any:
-    """Ones for the phrases in each post, of shape (n_posts, n_phrases)."""
-    return match_phrases(users.flatten(), phrases, n_threads)
-
-
-def keep_posts(users: pa.LargeListArray, kept: np.ndarray) -> pa.LargeListArray:
-    """The same users, with the posts that the mask `kept` selects."""
-    offsets = users.offsets.to_numpy()
-    starts = np.append(0, np.cumsum(kept))[offsets - offsets[0]]
-    return pa.LargeListArray.from_arrays(starts, users.flatten().filter(kept))
+def posts_with(users: list[Any], phrases: list[str], n_threads: int | None = None) -> list[list[str]]:
+    """Each user's posts that contain one of the phrases."""
+    posts = pd.Series(users, dtype=object).explode()
+    kept = posts[np.diff(match_phrases(posts.to_numpy(), phrases, n_threads).indptr) > 0]
+    starts = np.searchsorted(kept.index, np.arange(len(users) + 1)).tolist()
+    return list(map(kept.tolist().__getitem__, map(slice, starts, starts[1:])))
 
 
 def filter_posts(texts: Any, rationales: Any) -> list[list[str]]:
@@ -47,6 +47,5 @@ def filter_posts(texts: Any, rationales: Any) -> list[list[str]]:
     list of list of str
         Each user's remaining posts, which may be none.
     """
-    users = read_users(texts)
     phrases = as_rationales(rationales).table.drop_duplicates("term")["phrase"].tolist()
-    return keep_posts(users, np.diff(match_posts(users, phrases).indptr) > 0).to_pylist()
+    return posts_with(read_users(texts), phrases)

@@ -21,7 +21,6 @@ several sources of bags, each followed by its own flags:
       --bag state --proportions votes.csv --classes R=gop,D=dem --sum \\
       --follows follows.csv --proportions accounts.csv --classes R=rep_share,D
 """
-PAPER_MODELS = ("LR", "LRB", "LRBC", "LRBF", "LRBFC", "Ridge", "RidgeC", "RANSAC")
 POSTS_HELP = "files, folders or globs of CSV, TSV, JSON Lines (all may be gzipped), Parquet or xlsx"
 
 
@@ -113,14 +112,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     outputs.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     outputs.add_argument("--report", metavar="FILE", help="an HTML page of the evidence for the model")
     model = parser.add_argument_group("the model (the default tunes itself)")
-    spellings = {name.upper(): name for name in PAPER_MODELS}
-    model.add_argument(
-        "--model",
-        type=lambda name: spellings.get(name.upper(), name),
-        choices=PAPER_MODELS,
-        metavar="NAME",
-        help=f"one of Ardehaly and Culotta's, on binary unigrams: {', '.join(PAPER_MODELS)}",
-    )
+    model.add_argument("--model", metavar="NAME", help="one of Ardehaly and Culotta's, such as LR, LRBFC or Ridge")
     model.add_argument("--alpha", type=float, help="its regularisation, the paper's lambda")
     model.add_argument("--max-iter", type=int, metavar="N", help="its L-BFGS-B iterations")
     model.add_argument("--gamma", type=float, help="how far it corrects the proportions")

@@ -79,6 +79,9 @@ class ClassColumns:
             return empty | (self.numbers == 0).all(axis=1).to_numpy()
         return empty if self.totals is None else empty | (self.totals == 0)
 
+    def sums_of_other_rows(self) -> np.ndarray:
+        return np.isclose(2 * self.numbers, self.numbers.sum()).all(axis=1)
+
     def filter(self, keep: np.ndarray) -> "ClassColumns":
         numbers = self.numbers[keep].reset_index(drop=True)
         totals = None if self.totals is None else self.totals[keep]

@@ -59,7 +59,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Heade
         if filled[i] and (filled[i] > widest_above or widest_above == 1):
             names = [cell.strip() for cell in row]
             candidates.append(Header(i, len(wanted.intersection(map(fold, names))), names))
-        if filled[i] and not row[0].startswith("#"):
+        stands_apart = filled[i + 1 : i + 2] == [0] and not widest_above
+        if filled[i] and not (row[0].startswith("#") or stands_apart):
             widest_above = max(widest_above, filled[i])
     if not candidates:
         return None

@@ -35,6 +35,16 @@ def _flatten(table: pa.Table) -> pa.Table:
     return table
 
 
+def _batch(names: list[str], columns: list[list[Any]], lines: np.ndarray) -> Batch:
+    data = pa.table(list(map(_column, columns)), names=names)
+    pointed = [
+        name
+        for name, kind, values in zip(names, data.schema.types, columns, strict=True)
+        if kind == TEXT and float in map(type, values) and any(type(v) is float and v % 1 for v in values)
+    ]
+    return Batch(data, lines, pointed=pointed)
+
+
 def _column(values: Sequence[Any]) -> pa.Array:
     """Keep a column of numbers as numbers, since they are unambiguous; anything else becomes text."""
     kinds = set(map(type, values)) - {type(None)}
@@ -58,9 +68,9 @@ def read_json(request: Request) -> Iterator[Batch]:
     fields: dict[str, tuple[str, ...]] = {}
     for records, lines in _json_records(request):
         fields |= _fields(records, request)
-        names = list(fields)
-        columns = {names[i]: _column(_values(records, fields[names[i]])) for i in request.select(names)}
-        yield Batch(pa.table(columns), lines)
+        available = list(fields)
+        names = [available[i] for i in request.select(available)]
+        yield _batch(names, [_values(records, fields[name]) for name in names], lines)
 
 
 def _fields(records: list[Any], request: Request, parent: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
@@ -125,8 +135,8 @@ def read_workbook(request: Request) -> Iterator[Batch]:
     filled = [i for i in range(header.row + 1, len(rows)) if any(cell != "" for cell in rows[i])]
     request.note_blank_rows(len(rows) - header.row - 1 - len(filled))
     positions = request.select(header.names)
-    columns = [_column([None if rows[i][j] == "" else rows[i][j] for i in filled]) for j in positions]
-    yield Batch(pa.table(columns, names=[header.names[j] for j in positions]), np.array(filled, int) + 1)
+    columns = [[None if rows[i][j] == "" else rows[i][j] for i in filled] for j in positions]
+    yield _batch([header.names[j] for j in positions], columns, np.array(filled, int) + 1)
 
 
 def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:

@@ -10,7 +10,7 @@ OTHER_MARK = {".": ",", ",": "."}
 
 def _pattern(mark: str) -> str:
     groups = rf"[1-9]\d{{0,2}}(?:\{OTHER_MARK[mark]}\d{{2,3}})*\{OTHER_MARK[mark]}\d{{3}}"
-    return rf"^[+-]?(?:(?:\d+|{groups})(?:\{mark}\d*)?|\{mark}\d+)(?:e[+-]?\d+)?$"
+    return rf"^[+-]?(?:{groups}(?:\{mark}\d*)?|(?:\d+(?:\{mark}\d*)?|\{mark}\d+)(?:e[+-]?\d+)?)$"
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -57,12 +58,8 @@ class Columns:
         return [self.text] if self.text else list(self.features)
 
     @property
-    def coordinates(self) -> list[str]:
-        return list(dict.fromkeys(name for pair in self.places for name in pair))
-
-    @property
     def names(self) -> list[str]:
-        return [*self.content, *([self.user] if self.user else []), *self.keys, *self.coordinates]
+        return [*self.content, *([self.user] if self.user else []), *self.keys, *chain(*self.places)]
 
     def expanded(self, paths: Paths, reader: Reader) -> "Columns":
         """Replace patterns among the features by the columns that they match, other than keys and ids."""
@@ -180,7 +177,8 @@ def lists_by_row(values: pd.Series, rows: np.ndarray, n_rows: int) -> pd.Series:
 def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[pa.Table]:
     for table in reader.batches(paths, columns.names):
         typed = {f"key {name}": pa.array(table.text(name)) for name in columns.keys}
-        typed |= {f"number {name}": table.numbers(name) for name in columns.coordinates}
+        for pair in columns.places:
+            typed |= {f"number {name}": values for name, values in zip(pair, read_degrees(table, pair), strict=True)}
         typed |= {f"feature {name}": _feature(table, name) for name in columns.features}
         if columns.text:
             typed["text"] = table.cells(columns.text)
@@ -189,6 +187,14 @@ def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[p
             table.reject(users == "", columns.user, "names nobody. Give each row a user, or remove the row.")
             typed["user"] = pa.array(users)
         yield pa.table(typed)
+
+
+def read_degrees(table: Table, pair: Sequence[str]) -> list[np.ndarray]:
+    """Read a column of latitudes and one of longitudes."""
+    degrees = [table.numbers(name) for name in pair]
+    for name, values, limit in zip(pair, degrees, (90, 360), strict=True):
+        table.reject(np.abs(values) > limit, name, f"is not from -{limit} to {limit} degrees. Latitude comes first.")
+    return degrees
 
 
 def _feature(table: Table, name: str) -> np.ndarray:

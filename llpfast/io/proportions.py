@@ -115,9 +115,12 @@ def _usable_rows(columns: ClassColumns, key: str, reader: Reader) -> np.ndarray:
     if empty.any():
         shown = examples(keys[empty].to_numpy())
         reader.note(f"{table.path}: rows left out for having no numbers or all zeros: {empty.sum():,} ({shown}).")
+    total = keys.str.contains("total", case=False).to_numpy(bool) & columns.sums_of_other_rows()
+    if total.any():
+        reader.note(f"{table.where(total.argmax())} is the total of the other rows, and was left out.")
     if (keyless | empty).all():
         raise ValueError(f"{table.path} has no row with both a {key!r} and numbers.")
-    return ~(keyless | empty)
+    return ~(keyless | empty | total)
 
 
 def _one_row_per_key(columns: ClassColumns, key: str, add: bool) -> pd.DataFrame:

@@ -102,7 +102,8 @@ class Reader:
     def _read(self, request: Request) -> Iterator[Table]:
         marks: dict[str, str] = {}
         try:
-            for data, lines, separator in READERS[format_of(request.path) or "delimited"](request):
+            for data, lines, separator, pointed in READERS[format_of(request.path) or "delimited"](request):
+                marks |= dict.fromkeys(pointed, ".")
                 if len(lines):
                     file_of = np.zeros(len(lines), np.intp)
                     yield Table(data, [request.path], file_of, lines, separator, self.decimal, marks)

@@ -44,8 +44,9 @@ class Request:
 
 
 class Batch(NamedTuple):
-    """Rows of one file, with the line on which each starts."""
+    """Rows of one file and their lines. `pointed` columns are text in which we wrote the file's decimals."""
 
     data: pa.Table
     lines: np.ndarray
     separator: str | None = None
+    pointed: Sequence[str] = ()

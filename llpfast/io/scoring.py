@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -137,7 +137,7 @@ def _load(
     reader: Reader,
     text: str | None = None,
     features: Sequence[str] = (),
-    user: str | bool | None = None,
+    user: str | Literal[False] | None = None,
 ) -> tuple[Any, Columns]:
     """The model, and the columns that it reads: those it was trained on, unless others are named."""
     model, trained = load(path), read_metadata(path)

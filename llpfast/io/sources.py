@@ -14,7 +14,7 @@ from llpfast.bags.places import COLUMN_NAMES
 from llpfast.io.births import Births
 from llpfast.io.columns import listing
 from llpfast.io.files import Paths
-from llpfast.io.posts import Posts, lists_by_row
+from llpfast.io.posts import Posts, lists_by_row, read_degrees
 from llpfast.io.proportions import Proportions
 from llpfast.io.reader import Reader
 from llpfast.io.table import Table
@@ -127,10 +127,7 @@ class Places(Source):
             )
         keys = sum(map(table.text, others), table.text(first))
         table.reject(keys == "", first, "names no place. Give each centre a key, or remove the row.")
-        centers = pd.DataFrame(index=keys.to_numpy(object))
-        for axis, column, limit in zip(COLUMN_NAMES, coordinates, (90, 360), strict=True):
-            centers[axis] = degrees = table.numbers(column)
-            table.reject(~(np.abs(degrees) <= limit), column, f"must be degrees from -{limit} to {limit}.")
+        centers = pd.DataFrame(np.column_stack(read_degrees(table, coordinates)), keys, list(COLUMN_NAMES))
         points = posts.details[self.latitude], posts.details[self.longitude]
         return place_bags(*points, centers, shares, max_km=self.max_km, min_size=self.min_size)
 

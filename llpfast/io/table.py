@@ -148,7 +148,7 @@ class Table:
 
     def _decimal_mark(self, name: str, numerals: Numerals, counts: bool) -> str:
         proven = numerals.proven_marks()
-        mark = self.decimal or self.marks.get(name)
+        mark = self.marks.get(self.name(name), self.decimal)
         if mark is None and proven:
             mark = max(sorted(proven), key=lambda mark: numerals.proves[mark].sum())
         if mark is None and numerals.ambiguous.any():
@@ -160,7 +160,7 @@ class Table:
             return "."
         problem = f"is not a number when the decimal mark is {mark!r}. Write the whole column one way."
         self.reject(numerals.proves[OTHER_MARK[mark]], name, problem)
-        return self.marks.setdefault(name, mark)
+        return self.marks.setdefault(self.name(name), mark)
 
     def _mark_of_other_columns(self) -> str | None:
         texts = [column.combine_chunks() for column in self.data.columns if column.type == TEXT]

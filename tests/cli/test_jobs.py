@@ -1,0 +1,192 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import llpfast
+from llpfast.io import delimited, spill
+
+FIT = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog"
+
+
+def accuracy(path, people):
+    predicted = pd.read_csv(path, index_col="user")["prediction"]
+    return (predicted == people.groupby("user")["label"].first()[predicted.index]).mean()
+
+
+def test_predict_pools_people_as_fit_did(run, new_people):
+    summary = run("predict model.llp new.csv -o out.csv --json").json
+    out = pd.read_csv("out.csv")
+    posts = new_people.groupby("user", sort=False)["text"].agg(list)
+    assert out.columns.tolist() == ["user", "n_posts", "prediction", "p_cat", "p_dog"]
+    assert out["user"].tolist() == posts.index.tolist()
+    assert out["n_posts"].tolist() == posts.map(len).tolist()
+    np.testing.assert_allclose(out[["p_cat", "p_dog"]], llpfast.load("model.llp").predict_proba(posts), atol=1e-6)
+    assert summary["predictions"] == out["prediction"].value_counts().to_dict()
+    assert accuracy("out.csv", new_people) > 0.8
+
+
+def test_streaming_changes_no_prediction(run, new_people, monkeypatch):
+    run("predict model.llp new.csv -o whole.parquet")
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 500)
+    new_people.sample(frac=1, random_state=0).rename(columns={"user": "id"}).to_csv("shuffled.csv")
+    run("predict model.llp shuffled.csv --user id -o parts.parquet")
+    whole, parts = pd.read_parquet("whole.parquet"), pd.read_parquet("parts.parquet")
+    pd.testing.assert_frame_equal(
+        parts.rename(columns={"id": "user"}).set_index("user").loc[whole["user"]], whole.set_index("user")
+    )
+
+
+def test_fit_prints_the_join_and_the_verdict_and_writes_a_report(run):
+    printed = run(f"{FIT} -o m.llp --model lrbfc --max-iter 12 --report r.html").out
+    assert printed.index("20 bags hold 600 of 600 rows") < printed.index("The bags carry signal")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "20 bags hold 600 of 600 rows" in page
+    assert "--model lrbfc --max-iter 12" in page
+    assert llpfast.load("m.llp")[-1].estimator.max_iter == 12
+
+
+def test_noise_gets_no_signal(run):
+    counts = pd.read_csv("counts.csv")
+    counts[["cat", "dog"]] = np.random.default_rng(0).integers(200, 900, (len(counts), 2))
+    counts.to_csv("counts.csv", index=False)
+    assert run(f"{FIT} -o m.llp --model LR --json").json["validation"]["status"] == "no signal"
+
+
+def test_a_spreadsheets_export_gives_the_same_model(run):
+    run(f"{FIT} -o clean.llp --model LR")
+    counts, posts = pd.read_csv("counts.csv", index_col="region"), pd.read_csv("posts.csv")
+    rows = [f"{name.upper()};{cat * 1024:,};{dog * 1024:,}" for name, cat, dog in counts.itertuples()]
+    Path("counts.csv").write_bytes(
+        "\r\n".join(["Enquête;;", "", "Region;Cat;Dog", *rows]).replace(",", ".").encode("cp1252")
+    )
+    posts.to_csv("posts.csv", sep="\t", encoding="utf-16", index=False)
+    run(f"{FIT} -o messy.llp --model LR")
+    np.testing.assert_array_equal(llpfast.load("messy.llp")[-1].coef_, llpfast.load("clean.llp")[-1].coef_)
+
+
+def test_names_are_not_learnt_or_saved(run, people):
+    region = people["region"].iloc[0].lower()
+    people.assign(name="Whiskers Quincy").to_csv("posts.csv", index=False)
+    run(f"{FIT} -o masked.llp --model LR --mask name")
+    run(f"{FIT} -o plain.llp --model LR --keep-keys")
+    assert {region, "whiskers"} <= set(llpfast.load("plain.llp")[0].terms_)
+    for word in (region, "whiskers", "quincy", "user1"):
+        assert word.encode() not in Path("masked.llp").read_bytes().lower()
+
+
+def test_numeric_features(run):
+    random = np.random.default_rng(0)
+    bag = np.arange(1000) % 20
+    share = np.linspace(0.1, 0.9, 20)
+    label = random.random(1000) < share[bag]
+    rows = pd.DataFrame(
+        {"id": np.arange(1000), "bag": bag, "x1": random.normal(4 * label), "x2": random.normal(size=1000)}
+    )
+    rows.to_parquet("rows.parquet")
+    pd.DataFrame({"bag": range(20), "pct": 100 * share}).to_excel("shares.xlsx", index=False)
+    run("fit rows.parquet --features 'x*' --bag bag --proportions shares.xlsx --classes yes=pct,no -o m.llp")
+    rows[["x2", "id", "x1"]].to_csv("rows.csv", sep=";", decimal=",", index=False)
+    run("predict m.llp rows.csv --keep id -o out.csv")
+    out = pd.read_csv("out.csv")
+    assert out["id"].tolist() == list(range(1000))
+    assert ((out["prediction"] == "yes") == label).mean() > 0.93
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--keywords words.csv --class-shares cat=50%,dog=50%",
+        "--keywords words.csv --labels labels.csv",
+        "--keywords words.csv --bag region --proportions counts.csv --classes cat,dog",
+        "--labels labels.csv --bag region --proportions counts.csv --classes cat,dog --class-shares Cat=.5,dog=.5",
+    ],
+)
+def test_labels_and_keywords(run, people, new_people, flags):
+    Path("words.csv").write_text(
+        "phrase,label\nKitten,cat\npurring,cat\nwhiskers,cat\npuppy,dog\nleash,dog\nbarking,dog\n"
+    )
+    people.drop_duplicates("user")[["user", "label"]].head(30).to_csv("labels.csv", index=False)
+    run(f"fit posts.csv --text text --user user {flags} -o m.llp")
+    run("predict m.llp new.csv -o out.csv")
+    assert accuracy("out.csv", new_people) > 0.75
+
+
+def test_share_is_not_the_mean_probability(run, new_people):
+    labels = new_people.groupby("user")["label"].first()
+    audience = pd.concat([labels[labels == "cat"].head(12), labels[labels == "dog"].head(108)])
+    new_people[new_people["user"].isin(audience.index)].to_csv("audience.csv", index=False)
+    new_people[~new_people["user"].isin(audience.index)].to_csv("others.csv", index=False)
+    audience.head(50).to_csv("some.csv")
+    for flags, assumes in {
+        "": "in training",
+        "--calibration others.csv": "180",
+        "--calibration some.csv": "50",
+    }.items():
+        estimate = run(f"share model.llp audience.csv {flags} --json").json
+        assert estimate["classes"]["dog"]["share"] == pytest.approx(0.9, abs=0.1)
+        assert assumes in estimate["assumes"]
+
+
+def test_a_model_of_posts_refuses_people_and_the_reverse(run, new_people):
+    run(FIT.replace("--user user", "-o posts.llp --model LR"))
+    assert "Fit it again with --user" in run("predict posts.llp new.csv --user user -o out.csv", code=2).err
+    new_people[["text"]].head(5).to_csv("texts.csv", index=False)
+    assert "--no-user" in run("predict model.llp texts.csv -o out.csv", code=2).err
+    assert run("predict model.llp texts.csv --no-user -o out.csv --json").json["rows"] == 5
+
+
+def test_a_model_saved_from_python(run):
+    model = make_pipeline(llpfast.TextFeatures(), llpfast.LabelRegularization())
+    llpfast.save(model.fit(["kitten", "kitten", "puppy", "puppy"], [0, 0, 1, 1]), "own.llp")
+    Path("two.csv").write_text("body\npuppy\nkitten\n")
+    assert "Pass --text" in run("predict own.llp two.csv -o out.csv", code=2).err
+    run("predict own.llp two.csv --text body -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{FIT} -o counts.csv", "would overwrite"),
+        (f"{FIT} -o m.llp --report m.llp", "would overwrite"),
+        (f"{FIT} -o m.llp --report absent/r.html", "does not exist"),
+        (f"{FIT} -o m.llp --model XYZ", "LRBFC"),
+        (f"{FIT} -o m.llp --alpha 1", "needs --model"),
+        ("fit posts.csv --text text --keywords counts.csv -o m.llp", "--class-shares"),
+        ("predict model.llp 'n*.csv' -o new.csv", "would overwrite"),
+        ("predict model.llp new.csv -o model.llp", "would overwrite"),
+        ("predict model.llp new.csv -o out.xlsx", ".parquet"),
+        ("predict new.csv model.llp -o out.csv", "not an llpfast model"),
+        ("predict absent.llp new.csv -o out.csv", "absent.llp"),
+        ("predict model.llp new.csv counts.csv -o out.csv", "counts.csv has no column"),
+    ],
+)
+def test_a_mistake_costs_no_training_and_no_file(run, command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(command, code=2)
+    assert message in result.err
+    assert result.out == ""
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_demo(run):
+    printed = run("demo").out
+    assert "Simulated" in printed
+    assert float(printed.split("new individuals is ")[1].split("%")[0]) > 85
+    assert Path("llpfast-demo/report.html").exists()
+    Path("llpfast-demo/posts.csv").write_text("my own")
+    assert "would overwrite" in run("demo", code=2).err
+    assert Path("llpfast-demo/posts.csv").read_text() == "my own"
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys; from llpfast.cli import main; main(['fit', '--help']); print('numpy' in sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "--proportions" in printed
+    assert printed.endswith("False\n")

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from llpfast.io import InputWarning, read_proportions
+
+COUNTIES = """\
+state,fips,gop,dem,other,total_votes,per_gop,per_dem
+Illinois,17031,200000,790000,10000,1000000,0.20,0.79
+Illinois,17001,7000,2900,100,10000,0.70,0.29
+ illinois,17003,3000,1900,100,5000,0.60,0.38
+Ohio,39001,6000,3900,100,10000,0.60,0.39
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "table.csv").write_text(content, encoding="utf-8")
+        return read_proportions(tmp_path / "table.csv", **options)
+
+    return read
+
+
+def test_counts_are_added_before_they_become_shares(read):
+    shares = read(COUNTIES, key="state", classes="R=gop,D=dem", sum=True)
+    assert shares.index.tolist() == ["Illinois", "Ohio"]
+    np.testing.assert_allclose(shares["R"], [210_000 / 1_004_800, 6000 / 9900])
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("k,R,D\na,0.25,0.75\nb,0.6,0.4\n", {}),
+        ("R,D,k\n25,75,a\n60,40,b\n", {}),
+        ("k;R;D\na;25,0 %;75,0 %\nb;60,0 %;40,0 %\n", {}),
+        ("k;x;y\na;1.500;4.500\nb;1.200;800\n", {"classes": {"R": "x", "D": "y"}}),
+        ('k,R,D\na,"1,500","4,500"\nb,"1,200",800\n', {"classes": "R,D"}),
+        ("k,x\na,0.25\nb,0.6\n", {"classes": "R=x,D"}),
+        ("k,x\na,25\nb,60\n", {"classes": {"R": "x", "D": None}}),
+        ("k,x,n\na,1,4\nb,3,10\nb,9,10\n", {"classes": "R=x,D", "total": "n", "sum": True}),
+        ("k,x,y,z\na,1,1,2\nb,6,2,2\n", {"classes": "R=x,D=y+z"}),
+        ("k,year,R,D\na,2016,1,0\na,2020,.25,.75\nb,2020,.6,.4\n", {"where": {"year": 2020}}),
+        ("k,R,D\na,1,0\n" + "a,0,1\n" * 3 + "b,1,0\n" * 3 + "b,0,1\n" * 2, {"classes": "R,D", "sum": True}),
+    ],
+)
+def test_counts_percentages_and_shares_agree(read, content, options):
+    shares = read(content, **options)
+    np.testing.assert_allclose(shares.loc[["a", "b"], ["R", "D"]], [[0.25, 0.75], [0.6, 0.4]])
+
+
+def test_small_percentages_with_a_sign_are_not_shares(read):
+    np.testing.assert_allclose(read("k,x\na,0.5%\nb,0.9%\n", classes="R=x,D")["R"], [0.005, 0.009])
+
+
+def test_keys_stay_as_written(read):
+    shares = read("k,R,D\n01001,1,0\nNA,0,1\nNan,0,1\n", key="k")
+    assert shares.index.tolist() == ["01001", "NA", "Nan"]
+
+
+def test_rows_that_say_nothing_are_noted(read):
+    with pytest.warns(InputWarning) as caught:
+        shares = read("k,R,D\na,1,3\nb,NA,NA\nc,0,0\n,1,3\nd,3,1\nTotal,5,7\n", classes="R,D")
+    assert shares.index.tolist() == ["a", "d"]
+    assert "line 5" in str(caught[0].message)
+    assert "2 ('b', 'c')" in str(caught[1].message)
+    assert "line 7 is the total" in str(caught[2].message)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "'gop', 'dem', 'other', 'total_votes'.* do not sum to 1 or to 100.*--classes"),
+        ({"classes": "R=gop,D=dem"}, "line 3 repeats the key 'Illinois' of .*line 2.*--sum"),
+        ({"classes": "R=per_gop,D=per_dem", "sum": True}, "percentages or shares, which cannot be added"),
+        ({"classes": "R=per_gop,D", "sum": True}, "cannot be added"),
+        ({"classes": "gop,dem,total_votes", "sum": True}, "'total_votes' is a total"),
+        ({"classes": "R=gop,D=total_votes", "sum": True}, "'total_votes' is a total"),
+        ({"classes": "R=gop,D=per_dem", "sum": True}, "'gop' holds counts, but 'per_dem' holds shares"),
+        ({"classes": "gop,dme", "sum": True}, "leaves no rest for 'dme'.*--total"),
+        ({"classes": "R=gop,D=dme"}, "no column 'dme'"),
+        ({"classes": "R=gop,D=GOP"}, "twice"),
+        ({"classes": "R=gop"}, "two or more classes"),
+        ({"classes": "R=gop,D=dem", "where": {"state": "Iowa"}}, "no row has state=Iowa"),
+    ],
+)
+def test_traps_in_a_published_table(read, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(COUNTIES, key="state", **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("k,R,D\na,52,47\na,40,58\n", {"classes": "R,D", "sum": True}, "cannot be added"),
+        ("k,R,D,n\na,1,3,4\nb,2,3,5\nc,5,1,6\n", {"classes": "R,D,n"}, "'n' is a total"),
+        ("k,R,D\na,5,\nb,2,3\n", {"classes": "R,D"}, "line 2: '' in column 'D'"),
+        ("k,R,D\na,-5,9\nb,2,3\n", {"classes": "R,D"}, "line 2: '-5' .* negative"),
+        ("k,R,D\na,.5,.5\nb,#DIV/0!,.3\nc,.1,.9\n", {}, "line 3: '#DIV/0!'"),
+        ("k,x\na,0.2\nb,52\nc,0.4\n", {"classes": "R=x,D"}, "line 3"),
+        ("k,R,D\n01,1,0\n1.0,0,1\n", {"key": "k"}, "repeats the key"),
+        ("k,name,R,D\na,b,1,0\n", {}, "--key"),
+    ],
+)
+def test_bad_cells_are_named(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)

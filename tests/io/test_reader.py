@@ -1,0 +1,215 @@
+import gzip
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from llpfast.io import InputWarning, Reader, delimited, files
+
+pytestmark = pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
+
+ROWS = [["01001", 'Café, "open"; late\nsecond line'], ["NA", "it’s fine"], ["Nan", ""]]
+CLEAN = 'key,text\n01001,"Café, ""open""; late\nsecond line"\nNA,it’s fine\nNan,\n'
+
+
+def read(path, columns=("key", "text"), reader=None):
+    batches = (reader or Reader()).batches(path, columns)
+    return [list(row) for table in batches for row in zip(*map(table.text, columns), strict=True)]
+
+
+def write(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def separated(separator):
+    return pd.DataFrame(ROWS, columns=["key", "text"]).to_csv(sep=separator, index=False)
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": separated("\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "semicolons": separated(";"),
+    "pipes": separated("|"),
+    "sep line": "sep=;\n" + separated(";"),
+    "titles": "Posts, by county\n\n# Exported: today\n" + CLEAN.replace("key,text", "key,text,"),
+    "blank rows": CLEAN.replace("NA,", "\n  \n,\nNA,") + "\n,\n",
+    "header case": CLEAN.replace("key,text", '"KEY ", Text'),
+    "space after separator": CLEAN.replace("01001,", "01001, "),
+    "mixed line ends": CLEAN.replace("text\n", "text\r").replace("fine\n", "fine\r\n"),
+    "no last line end": CLEAN.rstrip(),
+}
+
+
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_spellings_of_one_csv_give_the_same_rows(tmp_path, content):
+    assert read(write(tmp_path / "posts.csv", content)) == ROWS
+
+
+def test_formats_give_the_same_rows(tmp_path):
+    records = [{"key": key, "text": text or None} for key, text in ROWS]
+    pd.DataFrame(records).astype({"key": "category"}).to_parquet(tmp_path / "a.parquet")
+    write(tmp_path / "b.jsonl", "\n\n".join(map(json.dumps, records)))
+    write(tmp_path / "c.json", json.dumps(records, indent=1))
+    write(tmp_path / "d.CSV.GZ", gzip.compress(CLEAN.encode()))
+    workbook(tmp_path / "e.xlsx", notes=[["Read me"]], data=[["Title"], [], ["Key", "Text"], *ROWS])
+    for path in tmp_path.iterdir():
+        assert read(path) == ROWS, path
+    assert read(tmp_path) == ROWS * 5
+    assert read([tmp_path / "[ab].*", tmp_path / "a.parquet"]) == ROWS * 2
+
+
+def test_whatever_is_skipped_is_noted(tmp_path):
+    write(tmp_path / "posts.csv", "My title\n" + CLEAN + "\n,\n")
+    write(tmp_path / "README.md", "")
+    write(tmp_path / "_SUCCESS", "")
+    reader = Reader()
+    with pytest.warns(InputWarning):
+        read(tmp_path, reader=reader)
+    assert len(reader.notes) == 3
+    for note, part in zip(reader.notes, ["README.md", "'My title'", "blank rows skipped: 2"], strict=True):
+        assert part in note
+
+
+def test_long_ids_and_nested_fields_survive_json(tmp_path):
+    lines = [
+        '{"user": {"id": 1234567890123456789}, "text": "half \\ud83d"}',
+        '{"text": 12}',
+        '{"user": {"id": 1234567890123456788}, "text": "b"}',
+    ]
+    rows = read(write(tmp_path / "a.jsonl", "\n".join(lines)), ["user.id", "text"])
+    assert rows == [["1234567890123456789", "half ?"], ["", "12"], ["1234567890123456788", "b"]]
+
+
+def test_typed_keys_are_spelled_as_whole_numbers(tmp_path):
+    pd.DataFrame({"key": [1001, np.nan, 1e15, 2.5], "user": [{"id": 7}] * 4}).to_parquet(tmp_path / "a.parquet")
+    expected = [[key, "7"] for key in ("1001", "", "1000000000000000", "2.5")]
+    assert read(tmp_path / "a.parquet", ["key", "user.id"]) == expected
+
+
+def test_quotes_in_a_raw_tsv_are_text(tmp_path):
+    path = write(tmp_path / "a.tsv", 'key\ttext\na\t"so it starts\nb\tmiddle\nc\tand ends"\n')
+    assert read(path) == [["a", '"so it starts'], ["b", "middle"], ["c", 'and ends"']]
+
+
+def test_an_empty_post_in_a_file_of_one_column_is_kept(tmp_path):
+    assert read(write(tmp_path / "a.csv", 'text\n"a, b"\n""\nc\n'), ["text"]) == [["a, b"], [""], ["c"]]
+
+
+def test_a_data_row_is_never_taken_for_the_header(tmp_path):
+    with pytest.raises(ValueError, match="no column 'text'. Its columns are 'key', 'body'"):
+        read(write(tmp_path / "a.csv", "key,body\na,b\nkey,text\nc,d\n"))
+
+
+def test_batches_keep_their_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 300)
+    path = write(tmp_path / "a.csv", "key,text\n" + 'k,"two\nlines"\n' * 1000)
+    batches = list(Reader().batches(path, ["key"]))
+    assert len(batches) > 1
+    assert np.concatenate([table.lines for table in batches]).tolist() == list(range(2, 2002, 2))
+
+
+def test_utf8_after_a_long_ascii_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "ENCODING_SAMPLE", 20)
+    content = "key,text\n" + "a,b\n" * 10 + "é,ü\n"
+    assert read(write(tmp_path / "a.csv", content))[-1] == ["é", "ü"]
+    late = write(tmp_path / "b.csv", content.encode("cp1252"))
+    with pytest.raises(ValueError, match="--encoding"):
+        read(late)
+    assert read(late, reader=Reader(encoding="cp1252"))[-1] == ["é", "ü"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", 'key,text\na,ok\nb,"open\nc,lost\nd,"x" y\n', "line 3: a quoted cell"),
+        ("a.csv", 'key,text\na,"cut sho', "line 2: a quoted cell"),
+        ("a.csv", "key,text\na,one, two\n", "line 2: .* has 3 cells, but the header has 2"),
+        ("a.csv", "key,text\na,one\ntwo\n", "line 3: .* has 1 cells"),
+        ("a.csv", "key,text,Text \na,b,c\n".replace("text", "TEXT"), "2 columns named 'text'"),
+        ("a.csv", "", "empty"),
+        ("a.csv", "key,text\n", "no rows"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        ("a.jsonl", '{"key": 1, "text": "a"}\n\n{"key": 2, "te', "line 3 is not valid JSON"),
+        ("a.jsonl", '{"key": 1, "text": "a"}\n7\n', "line 2: each row must be a JSON object"),
+        ("a.jsonl", '{"key": 1, "text": ["a"]}\n', "holds lists"),
+        ("a.parquet", CLEAN, "Cannot read"),
+        ("a.xlsx", CLEAN, "as a workbook"),
+    ],
+)
+def test_broken_files_are_refused_with_the_cause(tmp_path, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(write(tmp_path / name, content))
+
+
+def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", one=[["key", "text"], [1, "a"]], two=[["key", "text"], [2, "b"]])
+    with pytest.raises(ValueError, match="a.xlsx#one"):
+        read(path)
+    assert read(f"{path}#two") == [["2", "b"]]
+    assert read([f"{path}#one", f"{path}#two"]) == [["1", "a"], ["2", "b"]]
+
+
+def numbers(tmp_path, cells, separator=";", other="x", counts=False, **options):
+    content = f"n{separator}other\n" + "".join(f'"{cell}"{separator}"{other}"\n' for cell in cells)
+    return Reader(**options).table(write(tmp_path / "n.csv", content), ["n"]).numbers("n", counts).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1.234", "0.5"], {}, [1.234, 0.5]),
+        (["1.234", "12,5"], {}, [1234, 12.5]),
+        (["1.234", "1.234.567"], {}, [1234, 1234567]),
+        (["1,234", "987"], {"separator": ","}, [1234, 987]),
+        (["1,234", "12,34,567.5"], {}, [1234, 1234567.5]),
+        (["1.234", "987"], {"other": "0,75"}, [1234, 987]),
+        (["1.234", "987"], {"counts": True}, [1234, 987]),
+        (["1.230", "987"], {"separator": ","}, [1230, 987]),
+        (["1.234", "2.500"], {"separator": ","}, [1.234, 2.5]),
+        (["1.234", "987"], {"decimal": "."}, [1.234, 987]),
+        (["1\xa0234,5", "1'000", "52 %", "−3", "１２", "1E+3", "+,5"], {}, [1234.5, 1000, 52, -3, 12, 1000, 0.5]),
+        (["1.200E+03", "987"], {}, [1200, 987]),
+        (["n/a", "", "1"], {}, [np.nan, np.nan, 1]),
+    ],
+)
+def test_numbers_follow_the_evidence(tmp_path, cells, options, expected):
+    np.testing.assert_array_equal(numbers(tmp_path, cells, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        (["987", "1.234"], {}, "line 3: '1.234' .* --decimal"),
+        (["987", "1.234"], {"separator": ",", "counts": True}, "line 3: '1.234' .* --decimal"),
+        (["1,5", "2,5", "2.5"], {}, "line 4: '2.5' .* one way"),
+        (["1", "about 2"], {}, "line 3: 'about 2' in column 'n' is not a number"),
+        (["1", "12 34"], {}, "is not a number"),
+        (["1e999"], {}, "not a finite number"),
+    ],
+)
+def test_doubtful_numbers_name_line_value_and_fix(tmp_path, cells, options, message):
+    with pytest.raises(ValueError, match=message):
+        numbers(tmp_path, cells, **options)
+
+
+def test_typed_numbers_are_never_in_doubt(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["n", "m"], [1.234, 1.234], [987, "n/a"], [5, 5]])
+    table = Reader().table(path)
+    assert table.numbers("n", counts=True).tolist() == [1.234, 987, 5]
+    np.testing.assert_array_equal(table.numbers("m", counts=True), [1.234, np.nan, 5])

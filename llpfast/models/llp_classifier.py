@@ -1,0 +1,114 @@
+"""The classifier that tunes itself without labels."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from llpfast.bags import Bags
+from llpfast.core.data import Data
+from llpfast.core.threads import serial_blas
+from llpfast.models.base import BagClassifier
+from llpfast.models.stages.calibration import attach_scores, calibrate, match_shares, mean_probability
+from llpfast.models.stages.clusters import find_clusters
+from llpfast.models.stages.evidence import weigh_evidence
+from llpfast.models.stages.link import by_class, outputs
+from llpfast.models.stages.refinement import refine
+from llpfast.models.stages.spectrum import Spectrum, find_spectrum
+from llpfast.models.stages.stacking import stack
+from llpfast.models.stages.targets import find_targets, random_direction
+
+# The spectrum depends on the rows alone, so folds that share prepared data share it too.
+_SPECTRA: WeakKeyDictionary[Data, tuple[int, Spectrum]] = WeakKeyDictionary()
+
+
+def _spectrum(data: Data, seed: int) -> Spectrum:
+    if data not in _SPECTRA or _SPECTRA[data][0] != seed:
+        _SPECTRA[data] = seed, find_spectrum(data, seed)
+    return _SPECTRA[data][1]
+
+
+def _stated_shares(shares: Any, classes: np.ndarray) -> np.ndarray | None:
+    if shares is None:
+        return None
+    values = shares
+    if hasattr(shares, "keys"):
+        by_name = {str(label): share for label, share in dict(shares).items()}
+        if sorted(by_name) != sorted(map(str, classes)):
+            raise ValueError(f"class_shares names {list(shares.keys())}; give a share for each of {classes.tolist()}.")
+        values = [by_name[str(label)] for label in classes]
+    values = np.asarray(values, np.float64)
+    if values.shape != classes.shape or not (values > 0).all() or abs(values.sum() - 1) > 0.011:
+        raise ValueError(
+            f"class_shares must be one positive share for each of {classes.tolist()}, summing to 1; got {shares!r}."
+        )
+    return outputs(values / values.sum())
+
+
+class LLPClassifier(BagClassifier):
+    """A linear classifier of rows, learnt from the class proportions of bags, with nothing to tune.
+
+    It estimates how noisy each source of proportions is, learns from the unlabelled rows in and outside the bags,
+    and settles its own regularisation by evidence and on held-out bags. Labelled rows may be among the bags, or be
+    all of `y`. docs/llp-classifier.md describes the method.
+
+    Parameters
+    ----------
+    class_shares : mapping of class to share, or array of shape (n_classes,), optional
+        The classes' shares among the training rows, if known. They place the threshold, which biased proportions
+        would misplace. By default they are estimated, and never assumed equal.
+    n_threads : int, optional
+        By default, all available cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the search for components and the folds.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in `LogisticRegression`: one output for two classes, else one per class.
+    class_prior_ : ndarray of shape (n_classes,)
+        The classes' estimated shares among the training rows.
+    noise_ : dict of source name to float
+        The estimated standard deviation of a stated proportion around the bag's true one. It includes whatever
+        differences between bags the features cannot explain. Labelled rows are taken as exact.
+    """
+
+    uses_all_rows = True
+    _calibrated = True
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "class_shares": [Mapping, "array-like", None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(self, class_shares: Any = None, n_threads: int | None = None, random_state: Any = 0) -> None:
+        self.class_shares = class_shares
+        self.n_threads = n_threads
+        self.random_state = random_state
+
+    def fit_prepared(self, data: Data, bags: Bags) -> Self:
+        """As `fit`, on what `prepare` returned."""
+        stated = _stated_shares(self.class_shares, bags.classes)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        with serial_blas():
+            spectrum = _spectrum(data, seed)
+            probe = random_direction(spectrum, seed)
+            targets = find_targets(data, bags, spectrum, probe)
+            evidence = weigh_evidence(data, spectrum, targets)
+            start = evidence.coefficients()[: len(spectrum.eigenvalues)]
+            clusters = find_clusters(data, spectrum, probe, start, targets.shares.mean(0).clip(1e-4, 1 - 1e-4))
+            mixed = stack(data, spectrum, targets, evidence, clusters)
+            model, trust = calibrate(data, spectrum, targets, evidence, mixed, stated)
+            model = refine(data, spectrum, targets, evidence, model, trust, self.n_threads)
+            scored, intercept = data.map(attach_scores, model.weights, spectrum.mean), model.intercept
+            if stated is not None:
+                intercept = match_shares(scored, 1, stated, intercept)[0]
+            shares = mean_probability(scored, 1, intercept)
+        self._describe(data, bags)
+        self.coef_, self.intercept_ = model.weights.T.copy(), intercept - spectrum.mean @ model.weights
+        self.class_prior_ = by_class(shares)
+        self.noise_ = {
+            bags.source_names[source]: float(np.sqrt(evidence.noise[source])) for source in np.unique(targets.sources)
+        }
+        return self

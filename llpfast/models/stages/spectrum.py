@@ -1,0 +1,139 @@
+"""What the rows say without any bag: the columns' scales, and the principal components."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from llpfast.core.data import Block, Data
+
+# Up to this many columns make a table, whose components are all kept.
+TABLE_COLUMNS = 256
+N_COMPONENTS = 128
+KRYLOV_SIZE = 320
+# Components are built from this many columns, those of greatest variance.
+LEADING_COLUMNS = 2**14
+# One product takes this many directions: it fills a vector register, and bounds the memory per row.
+BATCH = 16
+# A fair coin's, so that a measurement weighs as much as an indicator.
+COLUMN_VARIANCE = 0.25
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Statistics of all rows. `variance` and `vectors` are those of the columns times `scale`."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    variance: np.ndarray
+    columns: np.ndarray  # the leading ones
+    vectors: np.ndarray  # (leading columns, components), orthonormal
+    eigenvalues: np.ndarray
+
+    @property
+    def is_table(self) -> bool:
+        return len(self.mean) <= TABLE_COLUMNS
+
+    def weights(self, coordinates: np.ndarray) -> np.ndarray:
+        """The weights on X that score as `coordinates` do on the components, each of which has variance one."""
+        out = np.zeros((len(self.mean), coordinates.shape[1]))
+        scaled = (coordinates / np.sqrt(self.eigenvalues)[:, None]).astype(self.vectors.dtype)
+        out[self.columns] = self.scale[self.columns, None] * (self.vectors @ scaled)
+        return out
+
+    def project(self, block: Block) -> Iterator[np.ndarray]:
+        """The block's rows on the components, a batch of components at a time."""
+        for part in batches(len(self.eigenvalues)):
+            loadings = self.vectors[:, part] / np.sqrt(self.eigenvalues[part]) * self.scale[self.columns, None]
+            yield _centred(block, self.columns, loadings.astype(self.vectors.dtype), self.mean[self.columns])
+
+
+def batches(n: int) -> list[slice]:
+    return [slice(first, first + BATCH) for first in range(0, n, BATCH)]
+
+
+def _centred(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    weights = np.zeros((block.X.shape[1], loadings.shape[1]), loadings.dtype)
+    weights[columns] = loadings
+    scores = block.X.dot(weights)
+    scores -= mean @ loadings
+    return scores
+
+
+def _sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    ones = np.ones(block.X.shape[0])
+    return block.X.tdot(ones), block.X.squared().tdot(ones)
+
+
+def _deviations(block: Block, mean: np.ndarray) -> np.ndarray:
+    """Sums of deviations and of their squares. Raw squares would lose a year's or a latitude's variance."""
+    columns, identity, sums = np.arange(len(mean)), np.eye(len(mean)), np.empty((2, len(mean)))
+    for part in batches(len(mean)):
+        deviations = _centred(block, columns, identity[:, part], mean)
+        sums[:, part] = deviations.sum(axis=0), np.square(deviations).sum(axis=0)
+    return sums
+
+
+def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    scores = _centred(block, columns, loadings, mean)
+    return block.X.tdot(scores)[columns] - np.outer(mean, scores.sum(axis=0, dtype=np.float64))
+
+
+def _column_scales(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Means, scales and scaled variances. Indicators and terms keep their scale; measurements lose their unit."""
+    mean, square = (total / data.n_rows for total in data.total(_sums))
+    if data.n_features <= TABLE_COLUMNS:
+        error, variance = data.total(_deviations, mean) / data.n_rows
+        mean, variance = mean + error, variance - error**2
+        varies, measured = variance > 1e-13 * square, np.abs(square - mean) > 1e-4 * square
+    else:
+        variance = square - mean**2
+        varies, measured = variance > 1e-6 * square, variance > COLUMN_VARIANCE
+    scale = np.where(measured, np.sqrt(COLUMN_VARIANCE / np.where(varies, variance, 1)), 1) * varies
+    return mean, scale, np.maximum(variance, 0) * scale**2
+
+
+def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of what `vectors` add to `basis`."""
+    floor = 1e-9 * np.square(vectors).sum(axis=0).max()
+    for _ in range(2):
+        vectors = vectors - basis @ (basis.T @ vectors)
+        wide = vectors.astype(np.float64)
+        squares, rotation = np.linalg.eigh(wide.T @ wide)
+        vectors = (wide @ (rotation[:, squares > floor] / np.sqrt(squares[squares > floor]))).astype(basis.dtype)
+        floor = 0.25
+    return vectors
+
+
+def find_spectrum(data: Data, seed: int) -> Spectrum:
+    """Exact components for a table; else the leading ones, by block Lanczos iteration."""
+    mean, scale, variance = _column_scales(data)
+    if not variance.any():
+        raise ValueError("Every column of X is constant, so there is nothing to tell the rows apart by.")
+    # The margin keeps columns of equal variance together, whatever their rounding.
+    least = np.sort(variance)[-LEADING_COLUMNS - 1] * 1.0001 if len(variance) > LEADING_COLUMNS else 0
+    columns = np.flatnonzero(variance > least)
+    if len(columns) < min(np.count_nonzero(variance), TABLE_COLUMNS):
+        columns = np.sort(np.argsort(-variance.astype(np.float16), kind="stable")[:LEADING_COLUMNS])
+    scales = scale[columns, None]
+
+    def times_covariance(vectors: np.ndarray) -> np.ndarray:
+        loadings = (scales * vectors).astype(vectors.dtype)
+        return data.total(_scatter, columns, loadings, mean[columns]) * (scales / data.n_rows)
+
+    if data.n_features <= TABLE_COLUMNS:
+        basis, limit = np.eye(len(columns)), TABLE_COLUMNS
+        covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
+    else:
+        basis = np.empty((len(columns), KRYLOV_SIZE), np.float32, order="F")
+        covariance, size = np.zeros((KRYLOV_SIZE, KRYLOV_SIZE)), 0
+        image = times_covariance(np.random.default_rng(seed).standard_normal((len(columns), BATCH), np.float32))
+        image = image.astype(np.float32)
+        while size + BATCH <= KRYLOV_SIZE and (fresh := _orthonormal(image, basis[:, :size])).size:
+            part = slice(size, size := size + fresh.shape[1])
+            basis[:, part], image = fresh, times_covariance(fresh).astype(np.float32)
+            covariance[part, :size] = image.T @ basis[:, :size]
+        basis, covariance, limit = basis[:, :size], covariance[:size, :size], N_COMPONENTS
+    eigenvalues, rotation = np.linalg.eigh(covariance)
+    kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
+    return Spectrum(mean, scale, variance, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept])

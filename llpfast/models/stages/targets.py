@@ -1,0 +1,93 @@
+"""The bags that count, with folds that their contents alone decide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from llpfast.bags import Bags
+from llpfast.core.data import Block, Data
+from llpfast.models.stages.link import outputs
+from llpfast.models.stages.spectrum import Spectrum
+
+N_FOLDS = 5
+# Up to this many bags are dealt into even folds.
+FEW_BAGS = 256
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Distinct bags of positive weight."""
+
+    index: np.ndarray  # each one's number in the data
+    n_bags: int  # in the data
+    shares: np.ndarray  # (bags, outputs)
+    sizes: np.ndarray
+    weights: np.ndarray
+    sources: np.ndarray
+    is_label: np.ndarray
+    draws: np.ndarray  # as if uniform on [0, 1)
+    lower: np.ndarray | None  # (bags, classes)
+    upper: np.ndarray | None
+
+    def scatter(self, values: np.ndarray) -> np.ndarray:
+        """These bags' values under the data's numbers, with zeros for other bags."""
+        out = np.zeros((self.n_bags, *values.shape[1:]), values.dtype)
+        out[self.index] = values
+        return out
+
+    @property
+    def folds(self) -> np.ndarray:
+        return (self.draws * N_FOLDS).astype(int)
+
+    def sample(self, limit: int) -> np.ndarray:
+        """The positions of about `limit` bags of each source, or of all that it has."""
+        return np.flatnonzero(self.draws * N_FOLDS % 1 < limit / np.bincount(self.sources)[self.sources])
+
+    @property
+    def vagueness(self) -> np.ndarray:
+        """The variance of a share that may lie anywhere in its range."""
+        if self.lower is None or self.upper is None:
+            return np.zeros(len(self.index))
+        return np.square(self.upper - self.lower).mean(axis=1) / 12
+
+
+def random_direction(spectrum: Spectrum, seed: int) -> np.ndarray:
+    """Weights that give the rows a score of variance near one, which stands in for a hash of their contents."""
+    normal = np.random.default_rng(seed).standard_normal(len(spectrum.scale))
+    return normal * spectrum.scale / np.sqrt(spectrum.variance.sum())
+
+
+def draws_from(marks: np.ndarray) -> np.ndarray:
+    """Uniform draws from such scores. Unlike a true hash, they seldom notice rounding."""
+    return (marks + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
+
+
+def _marks(block: Block, probe: np.ndarray, centre: float) -> tuple[np.ndarray, np.ndarray]:
+    return np.diff(block.members.bag_starts), block.members.sum(block.X.dot(probe) - centre)
+
+
+def find_targets(data: Data, bags: Bags, spectrum: Spectrum, probe: np.ndarray) -> Targets:
+    """Merge repeated bags, so that a weight of two is the same as a bag given twice."""
+    sizes, marks = data.total(_marks, probe, spectrum.mean @ probe)
+    marks = marks / np.sqrt(np.maximum(sizes, 1))
+    index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
+    index = index[np.lexsort((*bags.proportions[index].T, marks[index], bags.sources[index]))]
+    ranges = [] if bags.lower is None else [bags.lower, bags.upper]
+    repeats = np.ones(len(index) - 1, bool)
+    for values in (marks, sizes, bags.sources, bags.proportions, *ranges):
+        values = values[index].reshape(len(index), -1)
+        repeats &= (values[1:] == values[:-1]).all(axis=1)
+    firsts = np.flatnonzero(np.append(True, ~repeats))
+    weights, index = np.add.reduceat(bags.weights[index], firsts), index[firsts]
+    # Weights are relative: populations as weights must not count as millions of observations.
+    groups = ~bags.is_label[index]
+    if groups.any():
+        weights[groups] /= max(weights[groups].mean(), 1)
+    draws = draws_from(marks[index])
+    if len(index) <= FEW_BAGS:
+        draws = (np.unique(marks[index].round(4), return_inverse=True)[1] % N_FOLDS + draws) / N_FOLDS
+    lower, upper = (bound[index] for bound in ranges) if ranges else (None, None)
+    return Targets(
+        index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,
+        bags.sources[index], bags.is_label[index], draws, lower, upper,
+    )  # fmt: skip

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
-N_PERMUTATIONS = 999
+_PERMUTATIONS, _BATCH = 999, 111
 _MOST_CELLS = 40_000  # bags times classes in the permutation test
-_BLOCK = 12
+_BLOCK = 12  # bags of about one size
 
 
 def group_means(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -101,6 +101,7 @@ def permutation_test(
     ones = np.ones(len(kept))
     observed = correlation(a, b, ones)
     scale = max(np.linalg.norm(a) * np.linalg.norm(b), 1e-15 * weights.sum())
-    shuffles = (np.argsort(blocks + rng.random(len(kept))) for _ in range(N_PERMUTATIONS))
-    null = np.arctanh(np.clip([np.vdot(a[order], b) / scale for order in shuffles], -0.999999, 0.999999))
+    shuffles = (np.argsort(blocks + rng.random((_BATCH, len(kept)))) for _ in range(_PERMUTATIONS // _BATCH))
+    products = np.concatenate([a.take(orders, axis=0).reshape(_BATCH, -1) @ b.ravel() for orders in shuffles])
+    null = np.arctanh(np.clip(products / scale, -0.999999, 0.999999))
     return observed, np.tanh(null.mean() + np.sqrt(2) * (null - null.mean()))

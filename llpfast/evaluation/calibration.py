@@ -20,8 +20,6 @@ _GUESSED_SLOPE_SD = 0.6
 _LEAST_SLOPE_SD = 0.15
 _OFFSET_SD = 0.15
 _UNKNOWN_CENTRE_SD = 0.1  # a model's mean probability in training need not be the stated share
-# Without calibrated probabilities, log odds are taken to vary as those of a model with an AUC near 0.9.
-_USUAL_SCORE_SD = 2.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,8 @@ def scores_of(probabilities: np.ndarray) -> np.ndarray:
 
 
 def score_sd(scores: np.ndarray) -> float:
-    """Return how much the log odds of one class against the others' mean vary, over all classes."""
-    return float(np.sqrt(2 * scores.var(axis=0).sum()))
+    """Return the root of the variance of `scores`, summed over classes."""
+    return float(np.sqrt(scores.var(axis=0).sum()))
 
 
 def is_calibrated(classifier: Any) -> bool:
@@ -60,9 +58,7 @@ def attach(classifier: Any, calibration: Calibration) -> None:
 def attached(classifier: Any) -> Calibration | None:
     """Return the stored calibration, unless the classifier was fitted again since."""
     fields = dict(getattr(classifier, "share_calibration_", {}))
-    return (
-        Calibration(**fields) if fields and np.isclose(fields.pop("fit"), _mark(classifier), 1e-9) else None
-    )
+    return Calibration(**fields) if fields and np.isclose(fields.pop("fit"), _mark(classifier), 1e-9) else None
 
 
 def _mark(classifier: Any) -> float:
@@ -73,19 +69,22 @@ def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
     """Calibrate on nothing but what `classifier` noted in training, and the `scores` of the new group."""
     prior = _positive(getattr(classifier, "class_prior_", np.ones(scores.shape[1])))
     stated = "the training proportions were right on average"
+    as_given = scores_of(prior[None])[0]
     if is_calibrated(classifier):
         assumes = f"the model's probabilities are about calibrated, and {stated}"
-        return Calibration(1.0, scores_of(prior[None])[0], prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, assumes)
-    # The group stands in for the training rows, once it is moved to where their scores lay.
-    slope, offset_sd = _usual_slope(scores) if score_sd(scores) > 1e-9 else 1.0, 2 * _OFFSET_SD
+        return Calibration(1.0, as_given, prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, assumes)
+    # Regularisation squeezes scores toward their mean. They are stretched about it to a usual spread;
+    # the less they need that, the more the model is taken at its word.
+    slope, offset_sd, centre = max(_usual_slope(scores, prior), 1), 2 * _OFFSET_SD, as_given
     if hasattr(classifier, "mean_score_"):
         mean = classifier.mean_score_ if len(prior) == 2 else classifier.mean_score_[None]
-        pool = scores - scores.mean(axis=0) + scores_of(classifier.probabilities(mean))
+        centre = scores_of(classifier.probabilities(mean))[0]
     else:
-        pool = scores + _offsets(scores, prior)
         offset_sd += _UNKNOWN_CENTRE_SD * slope if hasattr(classifier, "class_prior_") else 1 + slope
-    assumes = f"the model separates the classes as a usual one does (unchecked: see validate), and {stated}"
-    return Calibration(slope, _neutral(pool, slope, prior), prior, _GUESSED_SLOPE_SD, offset_sd, assumes)
+    stretched = centre - _usual_gap(len(prior)) * prior / slope
+    neutral = stretched + (as_given - stretched) / slope**2
+    assumes = f"the model is about as accurate as a usual one (unchecked: see validate), and {stated}"
+    return Calibration(slope, neutral, prior, _GUESSED_SLOPE_SD, offset_sd, assumes)
 
 
 def from_bags(
@@ -111,7 +110,7 @@ def from_bags(
     stated = stated - group_means(stated, sources, weights)
     reliability = np.clip(1 - weights @ excess / max((weights @ stated**2).sum(), 1e-12), 0.05, 1)
 
-    first, first_sd = (1.0, _CALIBRATED_SLOPE_SD) if calibrated else (_usual_slope(scores), _GUESSED_SLOPE_SD)
+    first, first_sd = (1.0, _CALIBRATED_SLOPE_SD) if calibrated else (_usual_slope(scores, prior), _GUESSED_SLOPE_SD)
     grid = np.linspace(-3, 2, 16)
     seen, errors = np.empty((2, len(grid)))
     for i, slope in enumerate(first * np.exp(grid)):
@@ -148,8 +147,18 @@ def _positive(shares: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _usual_slope(scores: np.ndarray) -> float:
-    return _USUAL_SCORE_SD * np.sqrt(scores.shape[1] - 1) / max(score_sd(scores), 1e-9)
+def _usual_gap(n_classes: int) -> float:
+    """Return the g at which a classifier is about 80% right, if log ratios are normal of variance g.
+
+    The ratio of a row's own class is then higher than the others by g, on average.
+    """
+    return 1.8 + 2 * np.log(n_classes - 1)
+
+
+def _usual_slope(scores: np.ndarray, prior: np.ndarray) -> float:
+    """Return the factor that gives `scores` the variance of that classifier's log ratios."""
+    gap, seen = _usual_gap(len(prior)), score_sd(scores)
+    return float(np.sqrt(gap * (len(prior) - 1) + gap**2 * spread(prior)) / seen) if seen > 1e-9 else 1.0
 
 
 def _neutral(pool: np.ndarray, slope: float, prior: np.ndarray) -> np.ndarray:

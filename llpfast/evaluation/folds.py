@@ -119,9 +119,7 @@ def predict_held_out(
     return HeldOut(sizes, sums / divisor, (sums - baselines) / divisor, scores, folds.home[sample])
 
 
-def refit_test(
-    fitter: Fitter, folds: Folds, rng: np.random.Generator, progress: Progress
-) -> tuple[float, np.ndarray]:
+def refit_test(fitter: Fitter, folds: Folds, rng: np.random.Generator, progress: Progress) -> tuple[float, np.ndarray]:
     """Return the correlation on the first fold within bags, and the same after refits on swapped proportions.
 
     A model that merely recognises the bags fits any proportions, which only refitting can show. It stops

@@ -39,9 +39,7 @@ def render_report(
         What else is needed to repeat the run, such as the command and its inputs. The model's parameters and
         the libraries' versions are always shown.
     """
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     bags = validation.bags
     points = bags.sample(min(len(bags), _MOST_POINTS), random_state=0).sort_values("rows", ascending=False)
@@ -52,9 +50,7 @@ def render_report(
         v=validation,
         title=title,
         join="\n".join(map(str, validation.joins)) if join is None else join,
-        shares=list(
-            zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)
-        ),
+        shares=list(zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)),
         sources=validation.sources.reset_index().to_dict("records"),
         null=_histogram(validation.null_correlations, validation.correlation),
         points=points.to_dict("records"),

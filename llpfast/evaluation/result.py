@@ -125,9 +125,7 @@ class Validation:
             "stated_shares": dict(zip(labels, self.stated_shares.tolist(), strict=True)),
             "predicted_shares": dict(zip(labels, self.predicted_shares.tolist(), strict=True)),
             "sources": json.loads(self.sources.reset_index().to_json(orient="records")),
-            "suspects": json.loads(
-                self.suspects().astype({"bag": str, "class": str}).to_json(orient="records")
-            ),
+            "suspects": json.loads(self.suspects().astype({"bag": str, "class": str}).to_json(orient="records")),
         }
 
     def __repr__(self) -> str:
@@ -138,8 +136,7 @@ class Validation:
                 f"  Estimated noise in the stated proportions: {self.noise:.3f}",
             ]
             lines += [
-                f"  Suspect bag {row['bag']}: stated {row['stated']:.0%} {row['class']}, "
-                f"expected {row['expected']:.0%}"
+                f"  Suspect bag {row['bag']}: stated {row['stated']:.0%} {row['class']}, expected {row['expected']:.0%}"
                 for row in self.suspects(3).to_dict("records")
                 if abs(row["surprise"]) > self.surprise_limit
             ]

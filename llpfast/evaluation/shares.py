@@ -117,9 +117,7 @@ def share_from_probabilities(
     return ShareEstimate(classes, shares, lower, upper, float(level), len(scores), assumes)
 
 
-def _calibrate(
-    model: Any, classifier: Any, scores: np.ndarray, calibration: Any
-) -> tuple[Calibration, np.ndarray]:
+def _calibrate(model: Any, classifier: Any, scores: np.ndarray, calibration: Any) -> tuple[Calibration, np.ndarray]:
     """Return the calibration, and the covariance of a factor on its log ratios and of offsets to them."""
     belief = attached(classifier) or from_model(classifier, scores)
     if calibration is None:
@@ -176,14 +174,10 @@ def _aligned_proportions(bags: Bags, classes: np.ndarray) -> np.ndarray:
 def _jacobian(q: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, float]:
     """Differentiate the sum of the posteriors `q` by the factor and the offsets; and the factor's curvature."""
     moved = q * (ratios - (q * ratios).sum(axis=1, keepdims=True))
-    return np.column_stack([moved.sum(axis=0), np.diag(q.sum(axis=0)) - q.T @ q]), float(
-        np.vdot(moved, ratios)
-    )
+    return np.column_stack([moved.sum(axis=0), np.diag(q.sum(axis=0)) - q.T @ q]), float(np.vdot(moved, ratios))
 
 
-def _update_with_labels(
-    belief: Calibration, scores: np.ndarray, labels: np.ndarray
-) -> tuple[Calibration, np.ndarray]:
+def _update_with_labels(belief: Calibration, scores: np.ndarray, labels: np.ndarray) -> tuple[Calibration, np.ndarray]:
     """Do Bayesian logistic regression of one-hot `labels`, given their counts, by Laplace's method."""
     counts = labels.sum(axis=0)
     if np.count_nonzero(counts) < 2:
@@ -210,9 +204,7 @@ def _update_with_labels(
         evidence.append(np.log(probability) - best.fun - np.linalg.slogdet(hessian * variances)[1] / 2)
     weights = softmax(evidence)
     change = weights @ changes
-    covariance = np.tensordot(weights, covariances, 1) + np.cov(
-        changes, rowvar=False, aweights=weights, ddof=0
-    )
+    covariance = np.tensordot(weights, covariances, 1) + np.cov(changes, rowvar=False, aweights=weights, ddof=0)
     units = np.r_[1 / (1 + change[0]), np.ones(len(counts))]  # the factor now applies to the new ratios
     slope = belief.slope * (1 + change[0])
     assumes = f"among the {len(labels):,} labelled rows"

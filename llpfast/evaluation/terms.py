@@ -35,9 +35,7 @@ def strongest_terms(model: Any, n: int = 20) -> pd.DataFrame:
     chosen = np.concatenate(columns)
     names = _feature_names(transformers, classifier)
     terms = [f"x{column}" if names is None else str(names[column]) for column in chosen]
-    return pd.DataFrame(
-        {"class": classifier.classes_[classes], "term": terms, "weight": weights[classes, chosen]}
-    )
+    return pd.DataFrame({"class": classifier.classes_[classes], "term": terms, "weight": weights[classes, chosen]})
 
 
 def _feature_names(transformers: list[Any], classifier: Any) -> Any:

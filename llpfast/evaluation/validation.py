@@ -153,8 +153,7 @@ def _compare(result: Validation, bags: Bags, held_out: HeldOut) -> tuple[Validat
             "stated": stated[shown],
             "predicted": predicted[shown],
             "expected": noise.expected[shown].clip(0, 1),
-            "surprise": np.sign(gaps[shown])
-            * np.sqrt((gaps**2).sum(axis=1) / (noise.sampling + noise.excess)),
+            "surprise": np.sign(gaps[shown]) * np.sqrt((gaps**2).sum(axis=1) / (noise.sampling + noise.excess)),
         }
     )
     figures: dict[str, Any] = summary(groups)

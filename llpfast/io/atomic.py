@@ -36,9 +36,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
             if _same_file(target, Path(os.path.realpath(source))):
                 raise ValueError(f"Writing {path} would overwrite {source}. Choose another output name.")
         if not target.parent.is_dir():
-            raise ValueError(
-                f"Cannot write {path}: the folder {target.parent} does not exist. Create it first."
-            )
+            raise ValueError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
         # Not `target`: the link behind /dev/stdout may lead to a pipe that has no path.
         if Path(path).exists() and not Path(path).is_file():
             raise ValueError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")

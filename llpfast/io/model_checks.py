@@ -66,12 +66,7 @@ def _blank_text(features: TextFeatures) -> Any:
 def _check_classifier(classifier: Any) -> None:
     classes, coef, intercept = classifier.classes_, classifier.coef_, classifier.intercept_
     n_outputs = 1 if len(classes) == 2 else len(classes)
-    if (
-        classes.ndim != 1
-        or len(classes) < 2
-        or coef.ndim != 2
-        or not (len(coef),) == intercept.shape == (n_outputs,)
-    ):
+    if classes.ndim != 1 or len(classes) < 2 or coef.ndim != 2 or not (len(coef),) == intercept.shape == (n_outputs,):
         raise ValueError(f"Coefficients of shape {coef.shape} do not fit {len(classes)} classes.")
     per_class = [classifier.class_prior_] if hasattr(classifier, "class_prior_") else []
     numbers = [coef, intercept]

@@ -1,0 +1,19 @@
+"""Write the test model of the current format version, from simulated people. Run it once for each version."""
+
+import json
+from pathlib import Path
+
+from sklearn.pipeline import make_pipeline
+
+from llpfast import LLPClassifier, TextFeatures, save, validate
+from llpfast.datasets import simulate_population
+from llpfast.io.model_file import FORMAT_VERSION
+
+if __name__ == "__main__":
+    people = simulate_population()
+    model = validate(make_pipeline(TextFeatures(max_features=400), LLPClassifier()), people.posts, people.bags).model
+    path = Path(__file__).with_name(f"version{FORMAT_VERSION}.llp")
+    save(model, path, {"data": "simulated"})
+    texts = [posts[0] for posts in people.posts[:5]]
+    recorded = {"texts": texts, "probabilities": model.predict_proba(texts).tolist()}
+    path.with_suffix(".json").write_text(json.dumps(recorded, indent=1) + "\n")

@@ -65,6 +65,6 @@ def _read_by_sex(reader: Reader, paths: Paths, texts: list[str], numbers: list[s
     frame["sex"] = table.text("sex").str.lower().map(SEXES)
     table.reject(frame["sex"].isna(), "sex", "must be F or M.")
     for name in numbers:
-        frame[name] = values = table.numbers(name, counts=True)
+        frame[name] = values = table.numbers(name, counts=[name])
         table.reject(np.isnan(values) | (values < 0), name, "must be a number from 0.")
     return frame

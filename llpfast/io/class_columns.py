@@ -67,7 +67,7 @@ class ClassColumns:
         used = pd.Index([column for columns in parts.values() for column in columns])
         if used.has_duplicates:
             raise ValueError(f"--classes uses the column {used[used.duplicated()][0]!r} twice.")
-        counts = not rest or bool(total)
+        counts = [*used, total] if total else [] if rest else list(used)
         numbers = pd.DataFrame({column: table.numbers(column, counts) for column in used})
         totals = table.numbers(total, counts) if total else None
         return cls(table, numbers, parts, rest[0] if rest else None, totals)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -86,9 +86,10 @@ def _fields(records: list[Any], request: Request, parent: tuple[str, ...] = ()) 
 
 
 def _values(records: list[Any], keys: Sequence[str]) -> list[Any]:
-    for key in keys:
-        records = [record.get(key) if isinstance(record, dict) else None for record in records]
-    return records
+    values = list(map(dict.get, records, repeat(keys[0])))
+    for key in keys[1:]:
+        values = [value.get(key) if isinstance(value, dict) else None for value in values]
+    return values
 
 
 def _json_records(request: Request) -> Iterator[tuple[list[dict], np.ndarray]]:

@@ -74,7 +74,7 @@ def read_keywords(paths: Paths, reader: Reader) -> pd.DataFrame:
         table.reject(keywords[name] == "", column, f"is empty. Give each row a {name}, or remove the row.")
     for name in ("count", "confidence"):
         if name in table:
-            keywords[name] = values = table.numbers(name, counts=name == "count")
+            keywords[name] = values = table.numbers(name, counts=[name] if name == "count" else [])
             table.reject(~(values >= 0), name, "must be a number from 0.")
     return keywords
 

@@ -40,7 +40,8 @@ class Numerals:
         self.invalid = ~(point | comma | self.missing)
         self.proves = {".": point & ~comma, ",": comma & ~point}
         self.ambiguous = point & comma & _matches(cells, "[.,]")
-        self._plain = point & comma & ~self.ambiguous
+        # A bare 0 is a common filler among decimals, so it is no evidence.
+        self._plain = point & comma & ~self.ambiguous & _matches(cells, "[1-9]")
 
     def proven_marks(self) -> set[str]:
         return {mark for mark, cells in self.proves.items() if cells.any()}

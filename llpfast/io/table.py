@@ -1,7 +1,10 @@
 """Rows read from a file: text stays text, numbers are read on request, and each row knows its line."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +65,22 @@ class Table:
     def path(self) -> Path:
         return self.files[0]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.data.column_names
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """The names that need no search, which would be quadratic in a table of embeddings."""
+        counts = Counter(self.columns)
+        return {name: i for i, name in enumerate(self.columns) if counts[name] == 1}
+
+    def _position(self, name: str) -> int:
+        return self._positions[name] if name in self._positions else find_column(self.columns, name, self.path)
+
     def name(self, column: str) -> str:
         """The column's name as the file spells it."""
-        return self.columns[find_column(self.columns, column, self.path)]
+        return self.columns[self._position(column)]
 
     def first_of(self, names: Sequence[str], what: str) -> str:
         """The first of the usual names for a column that the table has."""
@@ -98,7 +110,7 @@ class Table:
         return replace(self, data=self.data.filter(keep), file_of=self.file_of[keep], lines=self.lines[keep])
 
     def _column(self, name: str) -> pa.ChunkedArray:
-        return self.data.column(find_column(self.columns, name, self.path))
+        return self.data.column(self._position(name))
 
     def cells(self, name: str) -> pa.Array:
         """A column as Arrow text, with "" for missing cells."""
@@ -122,14 +134,14 @@ class Table:
         numerals = Numerals(self.cells(name))
         return 2 * numerals.invalid.sum() < (~numerals.missing).sum()
 
-    def numbers(self, name: str, counts: bool = False) -> np.ndarray:
+    def numbers(self, name: str, counts: Sequence[str] = ()) -> np.ndarray:
         """A column as float64, with NaN for missing cells. Percent signs are dropped, not applied.
 
         Parameters
         ----------
         name : str
-        counts : bool
-            Whether whole numbers are expected, which helps to read 1.234.
+        counts : sequence of str
+            If whole numbers are expected, this column and the others in its unit. They settle 1.234 together.
 
         Raises
         ------
@@ -140,19 +152,33 @@ class Table:
         if _is_numeric(column.type) or pa.types.is_boolean(column.type):
             values = column.cast(pa.float64(), safe=False).to_numpy()
         else:
-            numerals = Numerals(self.cells(name))
-            self.reject(numerals.invalid, name, "is not a number. Correct it or leave it empty.")
-            values = numerals.values(self._decimal_mark(name, numerals, counts))
+            values = self._parse(self.name(name), counts)
         self.reject(np.isinf(values), name, "is not a finite number. Correct it or leave it empty.")
         return values
 
-    def _decimal_mark(self, name: str, numerals: Numerals, counts: bool) -> str:
+    def _parse(self, name: str, counts: Sequence[str]) -> np.ndarray:
+        cells = self.cells(name)
+        mark = self.marks.get(name, self.decimal)
+        # Most columns are as programs write them, and Arrow reads those several times faster.
+        with suppress(pa.ArrowInvalid):
+            values = cells.cast(pa.float64()).to_numpy()
+            if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+                return values
+            if mark is None and Numerals(cells[:100]).proven_marks():
+                self.marks[name] = "."
+                return values
+        numerals = Numerals(cells)
+        self.reject(numerals.invalid, name, "is not a number. Correct it or leave it empty.")
+        return numerals.values(self._decimal_mark(name, numerals, counts))
+
+    def _decimal_mark(self, name: str, numerals: Numerals, counts: Sequence[str]) -> str:
         proven = numerals.proven_marks()
-        mark = self.marks.get(self.name(name), self.decimal)
+        mark = self.marks.get(name, self.decimal)
         if mark is None and proven:
             mark = max(sorted(proven), key=lambda mark: numerals.proves[mark].sum())
         if mark is None and numerals.ambiguous.any():
-            mark = self._mark_of_other_columns() or numerals.likely_mark(self.separator, counts)
+            alike = Numerals(pa.concat_arrays(list(map(self.cells, counts)))) if counts else numerals
+            mark = self._mark_of_other_columns() or alike.likely_mark(self.separator, bool(counts))
             if mark is None:
                 problem = "could have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
                 self.reject(numerals.ambiguous, name, f"{problem} to name the decimal mark.")
@@ -160,7 +186,7 @@ class Table:
             return "."
         problem = f"is not a number when the decimal mark is {mark!r}. Write the whole column one way."
         self.reject(numerals.proves[OTHER_MARK[mark]], name, problem)
-        return self.marks.setdefault(self.name(name), mark)
+        return self.marks.setdefault(name, mark)
 
     def _mark_of_other_columns(self) -> str | None:
         texts = [column.combine_chunks() for column in self.data.columns if column.type == TEXT]

@@ -35,6 +35,7 @@ def test_counts_are_added_before_they_become_shares(read):
         ("R,D,k\n25,75,a\n60,40,b\n", {}),
         ("k;R;D\na;25,0 %;75,0 %\nb;60,0 %;40,0 %\n", {}),
         ("k;x;y\na;1.500;4.500\nb;1.200;800\n", {"classes": {"R": "x", "D": "y"}}),
+        ("k,R,D\na,1.500,4.500\nb,1.200,800\n", {"classes": "R,D"}),
         ('k,R,D\na,"1,500","4,500"\nb,"1,200",800\n', {"classes": "R,D"}),
         ("k,x\na,0.25\nb,0.6\n", {"classes": "R=x,D"}),
         ("k,x\na,25\nb,60\n", {"classes": {"R": "x", "D": None}}),

@@ -112,7 +112,7 @@ def test_an_empty_post_in_a_file_of_one_column_is_kept(tmp_path):
 
 
 def test_a_data_row_is_never_taken_for_the_header(tmp_path):
-    with pytest.raises(ValueError, match="no column 'text'. Its columns are 'key', 'body'"):
+    with pytest.raises(ValueError, match=r"no column 'text'\. Its columns are 'key', 'body'"):
         read(write(tmp_path / "a.csv", "key,body\na,b\nkey,text\nc,d\n"))
 
 
@@ -159,13 +159,13 @@ def test_broken_files_are_refused_with_the_cause(tmp_path, name, content, messag
 
 def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     path = workbook(tmp_path / "a.xlsx", one=[["key", "text"], [1, "a"]], two=[["key", "text"], [2, "b"]])
-    with pytest.raises(ValueError, match="a.xlsx#one"):
+    with pytest.raises(ValueError, match="xlsx#one"):
         read(path)
     assert read(f"{path}#two") == [["2", "b"]]
     assert read([f"{path}#one", f"{path}#two"]) == [["1", "a"], ["2", "b"]]
 
 
-def numbers(tmp_path, cells, separator=";", other="x", counts=False, **options):
+def numbers(tmp_path, cells, separator=";", other="x", counts=(), **options):
     content = f"n{separator}other\n" + "".join(f'"{cell}"{separator}"{other}"\n' for cell in cells)
     return Reader(**options).table(write(tmp_path / "n.csv", content), ["n"]).numbers("n", counts).tolist()
 
@@ -179,11 +179,12 @@ def numbers(tmp_path, cells, separator=";", other="x", counts=False, **options):
         (["1,234", "987"], {"separator": ","}, [1234, 987]),
         (["1,234", "12,34,567.5"], {}, [1234, 1234567.5]),
         (["1.234", "987"], {"other": "0,75"}, [1234, 987]),
-        (["1.234", "987"], {"counts": True}, [1234, 987]),
+        (["1.234", "987"], {"counts": ["n"]}, [1234, 987]),
         (["1.230", "987"], {"separator": ","}, [1230, 987]),
         (["1.234", "2.500"], {"separator": ","}, [1.234, 2.5]),
         (["1.234", "987"], {"decimal": "."}, [1.234, 987]),
         (["1\xa0234,5", "1'000", "52 %", "−3", "１２", "1E+3", "+,5"], {}, [1234.5, 1000, 52, -3, 12, 1000, 0.5]),
+        (["1.230", "0"], {"separator": ","}, [1.23, 0]),
         (["1.200E+03", "987"], {}, [1200, 987]),
         (["n/a", "", "1"], {}, [np.nan, np.nan, 1]),
     ],
@@ -196,7 +197,7 @@ def test_numbers_follow_the_evidence(tmp_path, cells, options, expected):
     ("cells", "options", "message"),
     [
         (["987", "1.234"], {}, "line 3: '1.234' .* --decimal"),
-        (["987", "1.234"], {"separator": ",", "counts": True}, "line 3: '1.234' .* --decimal"),
+        (["987", "1.234"], {"separator": ",", "counts": ["n"]}, "line 3: '1.234' .* --decimal"),
         (["1,5", "2,5", "2.5"], {}, "line 4: '2.5' .* one way"),
         (["1", "about 2"], {}, "line 3: 'about 2' in column 'n' is not a number"),
         (["1", "12 34"], {}, "is not a number"),
@@ -211,5 +212,5 @@ def test_doubtful_numbers_name_line_value_and_fix(tmp_path, cells, options, mess
 def test_typed_numbers_are_never_in_doubt(tmp_path):
     path = workbook(tmp_path / "a.xlsx", data=[["n", "m"], [1.234, 1.234], [987, "n/a"], [5, 5]])
     table = Reader().table(path)
-    assert table.numbers("n", counts=True).tolist() == [1.234, 987, 5]
-    np.testing.assert_array_equal(table.numbers("m", counts=True), [1.234, np.nan, 5])
+    assert table.numbers("n", ["n"]).tolist() == [1.234, 987, 5]
+    np.testing.assert_array_equal(table.numbers("m", ["m"]), [1.234, np.nan, 5])

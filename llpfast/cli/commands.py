@@ -2,11 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from llpfast import io
+from llpfast.distributed import connect, distribute
 
-TABLE_FLAGS = ("key", "classes", "sum", "total", "where")
+TABLE_FLAGS = ("key", "classes", "sum", "total", "where", "pivot")
 BIRTH_FLAGS = ("life_table", "year", "ages", "min_age")
 PLACE_FLAGS = ("centers", "centers_key", "max_km")
 
@@ -19,15 +22,19 @@ def _fit(args: Namespace) -> Any:
     settings = {name: value for name in ("alpha", "max_iter", "gamma") if (value := getattr(args, name)) is not None}
     if settings and not args.model:
         raise ValueError(f"{_spelled(settings)} needs --model: the default model tunes itself.")
-    return io.fit(
-        _inputs(args),
-        args.output,
-        model=args.model,
-        settings=settings,
-        report=args.report,
-        command=args.command_line,
-        on_joined=None if args.json else lambda joined: print(joined, flush=True),
-    )
+    inputs = _inputs(args)
+    with nullcontext() if args.scheduler is None else connect(args.scheduler) as client:
+        return io.fit(
+            inputs,
+            args.output,
+            model=args.model,
+            settings=settings,
+            report=args.report,
+            command=args.command_line,
+            on_joined=None if args.json else lambda joined: print(joined, flush=True),
+            work_dir=args.work_dir,
+            place=client and partial(distribute, client),
+        )
 
 
 def _predict(args: Namespace) -> Any:

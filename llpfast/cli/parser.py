@@ -116,6 +116,9 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--alpha", type=float, help="its regularisation, the paper's lambda")
     model.add_argument("--max-iter", type=int, metavar="N", help="its L-BFGS-B iterations")
     model.add_argument("--gamma", type=float, help="how far it corrects the proportions")
+    large = parser.add_argument_group("large inputs")
+    large.add_argument("--work-dir", metavar="DIR", help="keep features and checkpoints here; a rerun resumes")
+    large.add_argument("--scheduler", metavar="ADDRESS", help="tokenise and train on this Dask cluster")
 
 
 def _add_new_posts(parser: argparse.ArgumentParser) -> None:

@@ -15,9 +15,9 @@ def pairs(text: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in items}
 
 
-def coordinates(text: str) -> list[str]:
+def two_columns(text: str) -> list[str]:
     if len(names(text)) != 2:
-        raise argparse.ArgumentTypeError(f"expected two columns, such as lat,lon; got {text!r}")
+        raise argparse.ArgumentTypeError(f"expected two columns with a comma between them, got {text!r}")
     return names(text)
 
 
@@ -48,7 +48,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     start = parser.add_argument_group("sources of bags (use any number)")
     for flag, options in {
         "--bag": {"metavar": "COL", "help": "a bag for each value of this column"},
-        "--place": {"metavar": "LAT,LON", "type": coordinates, "help": "a bag for each of --centers"},
+        "--place": {"metavar": "LAT,LON", "type": two_columns, "help": "a bag for each of --centers"},
         "--first-name": {"metavar": "COL", "help": "a bag for each first name in this column of names"},
         "--follows": {"metavar": "FILE", "help": "a bag for each account in this table of user and account"},
         "--terms": {"nargs": 0, "help": "a bag for each hashtag or phrase in --proportions"},
@@ -72,6 +72,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     own("--total", "COL", "its column of totals, if a class takes the rest of counts")
     own("--sum", None, "add up counts that repeat a key, such as counties in a state")
     own("--where", "COL=VALUE,...", "use only these rows, such as year=2020", type=pairs)
+    own("--pivot", "CLASS,COUNT", "its columns, if it has a row for each key and class", type=two_columns)
     own("--min-size", "N", "drop bags with fewer rows (default: 1)", type=int)
 
     group = parser.add_argument_group("flags of --place")

@@ -1,13 +1,15 @@
 """Join posts to their proportions, labels and keywords, and account for every row."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from llpfast.bags import Bags, JoinReport, JoinWarning
 from llpfast.bags.keys import N_EXAMPLES, examples
@@ -113,6 +115,7 @@ class Joined:
             "rows_in_no_bag": len(self.posts),
             "sources": [],
             "labels": {},
+            "masked_names": len(self.mask),
         }
         if self.bags is not None:
             summary["rows_in_no_bag"] = int((np.diff(self.bags.membership.indptr) == 0).sum())
@@ -146,6 +149,8 @@ class Joined:
             unused = keywords["unmatched"]
             lines.append(f"keywords: {keywords['count'] - len(unused):,} of {keywords['count']:,} occur in the text")
             lines += [f"  in no text: {examples(unused)}"] if unused else []
+        if self.mask:
+            lines.append(f"Names of bags or people that are masked in the text: {len(self.mask):,}.")
         return "\n".join(lines)
 
 
@@ -165,8 +170,8 @@ def _describe(join: JoinReport, bags: Bags) -> dict[str, Any]:
     }
 
 
-def check(inputs: Inputs) -> Joined:
-    """Read the inputs and join them, without training.
+def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
+    """Read the inputs and join them, without training. `read` reads the posts, with `read_posts`' arguments.
 
     Raises
     ------
@@ -177,7 +182,7 @@ def check(inputs: Inputs) -> Joined:
     # The small tables come first, so that a mistake in one shows before a long read.
     tables = [source.read_shares(reader) for source in inputs.sources]
     keywords = labelling.read_keywords(inputs.keywords, reader) if inputs.keywords else None
-    posts, labels = _read_rows(inputs)
+    posts, labels = _read_rows(inputs, read)
 
     named = [labels, None if keywords is None else keywords["label"], pd.Series(list(inputs.class_shares or ()))]
     classes = sorted(tables[0].columns) if tables else labelling.distinct_classes(pd.concat(named))
@@ -196,10 +201,10 @@ def check(inputs: Inputs) -> Joined:
         spelled = labelling.as_classes(list(inputs.class_shares), classes, "--class-shares")
         shares = dict(zip(spelled, inputs.class_shares.values(), strict=True))
     bags = Bags.concat(parts) if parts else None
-    return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts))
+    return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts, keywords))
 
 
-def _read_rows(inputs: Inputs) -> tuple[Posts, pd.Series | None]:
+def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Series | None]:
     """The posts with any further labelled rows, and each row's label or ""."""
     reader, label = inputs.reader, inputs.label
     in_own_file = inputs.labels is not None and find_files(inputs.labels) != find_files(inputs.posts)
@@ -216,7 +221,7 @@ def _read_rows(inputs: Inputs) -> tuple[Posts, pd.Series | None]:
     _note_unused_user_column(inputs.posts, columns, reader)
     columns = columns.expanded(inputs.posts, reader)
     labelled = labelling.read_labelled(inputs.labels, label, columns, reader) if inputs.labels and in_own_file else None
-    posts = read_posts(inputs.posts, reader=reader, **vars(columns))
+    posts = read(inputs.posts, reader=reader, **vars(columns))
     if labelled is not None:
         return labelling.add_labelled(posts, labelled, inputs.labels, reader)
     if label:
@@ -238,15 +243,17 @@ def _note_unused_user_column(paths: Paths, columns: Columns, reader: Reader) -> 
             return
 
 
-def _words_to_mask(inputs: Inputs, posts: Posts, parts: Sequence[Bags]) -> list[str]:
+def _words_to_mask(inputs: Inputs, posts: Posts, parts: Sequence[Bags], keywords: pd.DataFrame | None) -> list[str]:
     """Names of bags and of people: they tell the bag, and nothing of the class."""
     if not inputs.text:
         return []
     names = [pd.Series([], dtype=object)]
     names += [posts.details[column].drop_duplicates().str.split().explode() for column in inputs.mask]
-    if inputs.mask_keys:
-        pairs = zip(inputs.sources, parts, strict=False)
-        names += [pd.Series(bags.names) for source, bags in pairs if isinstance(source, Groups)]
-    words = pd.concat(names).dropna().drop_duplicates().astype("string[pyarrow]")
+    for source, bags in zip(inputs.sources, parts, strict=False):
+        if inputs.mask_keys and isinstance(source, Groups):
+            names += [pd.Series(bags.names), posts.details[source.column].drop_duplicates()]
+    words = pd.concat(names).dropna().astype("string[pyarrow]").str.lower().drop_duplicates()
+    if keywords is not None:
+        words = words[~words.isin(keywords["phrase"].str.lower())]
     # Codes and initials, such as IN, OR and J., are also common words.
-    return sorted(words[words.str.contains(r"(?:[^\x00-@\[-`{-\x7f].*){3}")])
+    return sorted(words[pc.count_substring_regex(pa.array(words), r"\pL").to_numpy() > 2])

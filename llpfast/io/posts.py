@@ -175,6 +175,7 @@ def lists_by_row(values: pd.Series, rows: np.ndarray, n_rows: int) -> pd.Series:
 
 
 def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[pa.Table]:
+    n_empty = 0
     for table in reader.batches(paths, columns.names):
         typed = {f"key {name}": pa.array(table.text(name)) for name in columns.keys}
         for pair in columns.places:
@@ -182,11 +183,16 @@ def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[p
         typed |= {f"feature {name}": _feature(table, name) for name in columns.features}
         if columns.text:
             typed["text"] = table.cells(columns.text)
+            n_empty += pc.sum(pc.equal(typed["text"], "")).as_py()
         if columns.user:
             users = table.text(columns.user)
             table.reject(users == "", columns.user, "names nobody. Give each row a user, or remove the row.")
+            problem = "is an id that a spreadsheet has rounded, which merges people. Export the ids as text."
+            table.reject(users.str.fullmatch(r"\d[.,]\d+[eE]\+\d+"), columns.user, problem)
             typed["user"] = pa.array(users)
         yield pa.table(typed)
+    if n_empty:
+        reader.note(f"Posts kept though their {columns.text!r} is empty: {n_empty:,}.")
 
 
 def read_degrees(table: Table, pair: Sequence[str]) -> list[np.ndarray]:

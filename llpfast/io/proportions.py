@@ -1,11 +1,12 @@
 """From a table as its publisher wrote it to one row of class shares per key."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from llpfast.bags.keys import examples, normalize_keys
 from llpfast.io.class_columns import ClassColumns, parse_classes
@@ -13,6 +14,8 @@ from llpfast.io.columns import listing
 from llpfast.io.files import Paths
 from llpfast.io.reader import Reader
 from llpfast.io.table import Table
+
+MAX_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Proportions:
         The column of totals from which the rest is taken, when the other classes are counts.
     where : dict, optional
         Keep only the rows with these values, as in ``{"year": 2020}``.
+    pivot : (str, str), optional
+        For a table with a row for each key and class: the column that names the class, and the column of
+        numbers, as in ``("party", "votes")``. The values of the first then serve as columns for `classes`.
     """
 
     path: Paths
@@ -44,6 +50,7 @@ class Proportions:
     sum: bool = False
     total: str | None = None
     where: Mapping[str, Any] | None = None
+    pivot: Sequence[str] | None = None
 
     @property
     def paths(self) -> list[Paths]:
@@ -53,15 +60,17 @@ class Proportions:
         """Return shares by key and class. `usual_keys` are likely names of the key column."""
         classes = parse_classes(self.classes) if isinstance(self.classes, str) else dict(self.classes or {})
         key_names = [self.key] if self.key else usual_keys
-        table = reader.table(self.path, [*key_names, *filter(None, classes.values())])
+        table = reader.table(self.path, [*key_names, *(self.pivot or filter(None, classes.values()))])
         where = {table.name(column): value for column, value in (self.where or {}).items()}
         table = _keep_matching(table, where)
         key = table.name(self.key) if self.key else _find_key(table, usual_keys)
+        if self.pivot:
+            table = _pivoted(table, [key, *([self.total] if self.total else [])], *self.pivot)
         if classes or self.total:
             columns = ClassColumns.stated(table, classes, self.total)
         else:
             columns = ClassColumns.numeric(table, skip=[key, *where])
-        columns = columns.filter(_usable_rows(columns, key, reader))
+        columns = columns.filter(_usable_rows(columns, key, self.sum, reader))
         amounts = _one_row_per_key(columns, key, self.sum)
         return amounts.div(amounts.sum(axis=1), axis=0)
 
@@ -74,7 +83,7 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
     path : path-like or sequence of them
     reader : Reader, optional
     **options
-        `key`, `classes`, `sum`, `total` and `where`, as for `Proportions`.
+        `key`, `classes`, `sum`, `total`, `where` and `pivot`, as for `Proportions`.
 
     Returns
     -------
@@ -104,11 +113,30 @@ def _find_key(table: Table, usual: Sequence[str]) -> str:
     return texts[0]
 
 
-def _usable_rows(columns: ClassColumns, key: str, reader: Reader) -> np.ndarray:
+def _pivoted(table: Table, kept: Sequence[str], named: str, counted: str) -> Table:
+    """A column for each class. Rows that repeat a key and class stay apart, to be added or refused later."""
+    keys = normalize_keys(table.text(kept[0])).factorize()[0]
+    spelled = table.text(named)
+    classes, distinct = normalize_keys(spelled).factorize()
+    if len(distinct) > MAX_CLASSES:
+        raise ValueError(f"--pivot takes the column of classes first, but {named!r} has {len(distinct):,} values.")
+    turn = pd.Series(keys).groupby([keys, classes]).cumcount().to_numpy()
+    rows, _ = pd.factorize(turn * len(table) + keys)
+    wide = np.zeros((len(distinct), rows.max() + 1))
+    wide[classes, rows] = table.numbers(counted, [counted])
+    firsts = table.filter(~pd.Index(rows).duplicated())
+    names = [*map(table.name, kept), *spelled[~pd.Index(classes).duplicated()]]
+    return replace(firsts, data=pa.table([*map(firsts.cells, kept), *wide], names=names))
+
+
+def _usable_rows(columns: ClassColumns, key: str, add: bool, reader: Reader) -> np.ndarray:
     table = columns.table
     keys = table.text(key)
     keyless = (keys == "").to_numpy(bool)
     empty = columns.empty_rows() & ~keyless
+    if add:
+        problem = "names no bag, so its counts cannot be added. If cells were merged, fill in the key on every row."
+        table.reject(keyless & ~columns.empty_rows() & ~columns.sums_of_other_rows(), key, problem)
     if keyless.any():
         first = table.where(keyless.argmax())
         reader.note(f"Rows left out for having no {key!r}: {keyless.sum():,}, the first at {first}.")

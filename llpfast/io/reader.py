@@ -59,10 +59,11 @@ class Reader:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark must be '.' or ',', got {self.decimal!r}.")
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, people: str = "") -> None:
+        """Warn once. Examples of `people` are left out of `notes`, which go into reports."""
         if text not in self.notes:
             self.notes.append(text)
-            warnings.warn(text, InputWarning, stacklevel=2)
+            warnings.warn(f"{text} For example: {people}" if people else text, InputWarning, stacklevel=2)
 
     def batches(self, paths: Paths, columns: Sequence[str], keep_all: bool = False) -> Iterator[Table]:
         """Yield the rows in order, some megabytes at a time.

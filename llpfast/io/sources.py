@@ -65,8 +65,9 @@ class Groups(Source):
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         if posts.users is not None and (several := posts.conflicts[self.column].eq(True)).any():
             reader.note(
-                f"People whose posts have more than one {self.column!r}: {several.sum():,} "
-                f"({examples(posts.users[several].to_numpy())}). Each is in the bag of most of their posts."
+                f"People whose posts have more than one {self.column!r}: {several.sum():,}. "
+                "Each is in the bag of most of their posts.",
+                examples(posts.users[several].to_numpy()),
             )
         return Bags.from_groups(posts.details[self.column], shares, min_size=self.min_size, source=self.column)
 
@@ -187,6 +188,6 @@ def find_users(listed: pd.Series, users: pd.Series, path: Any, reader: Reader) -
             f"{examples(users.to_numpy())}. Use the same ids in both."
         )
     if n_lost:
-        shown = examples(match.unmatched_keys) or "''"
-        reader.note(f"{path}: rows left out because their user has no posts: {n_lost:,} ({shown}).")
+        people = examples(match.unmatched_keys)
+        reader.note(f"{path}: rows left out because their user has no posts: {n_lost:,}.", people)
     return match.positions

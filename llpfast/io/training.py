@@ -1,10 +1,12 @@
 """From input files to a model file and its report."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import make_pipeline
 
 import llpfast
@@ -14,6 +16,7 @@ from llpfast.io.atomic import PathLike, atomic_output, check_output
 from llpfast.io.joining import Inputs, Joined, check
 from llpfast.io.model_file import save
 from llpfast.io.reader import progress_bar
+from llpfast.io.store import build_store, checkpoint, spool_posts
 from llpfast.text import TextFeatures
 
 N_TERMS = 10
@@ -59,6 +62,8 @@ def fit(
     report: PathLike | None = None,
     command: str | None = None,
     on_joined: Callable[[Joined], None] | None = None,
+    work_dir: PathLike | None = None,
+    place: Callable[[Any, TextFeatures | None], Any] | None = None,
 ) -> Fitted:
     """Train a model, test it on held-out bags, and save it.
 
@@ -78,6 +83,10 @@ def fit(
         How to repeat this fit, for the report.
     on_joined : callable, optional
         Called with the join before training starts.
+    work_dir : path-like, optional
+        Keep the posts, their features and checkpoints in this folder, in place of memory. A rerun resumes.
+    place : callable, optional
+        Puts the features elsewhere: ``functools.partial(distribute, client)`` trains on a cluster.
     """
     files = inputs.files()
     check_output(output, files)
@@ -86,13 +95,20 @@ def fit(
         if not (inputs.sources or inputs.labels or inputs.label):
             raise ValueError("--report shows tests on held-out bags or labels, but there are only keywords.")
     estimator = _estimator(inputs, model, settings or {})
-    joined = check(inputs)
+    if place is None and work_dir is not None:
+        place = partial(build_store, work_dir, progress=inputs.reader.progress)
+    if place and inputs.keywords:
+        raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
+    joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
     if on_joined:
         on_joined(joined)
 
-    fitted = _train(estimator, joined, inputs.reader.progress)
     columns = joined.posts.columns
-    save(fitted.model, output, {"text": columns.text, "features": list(columns.features), "user": columns.user})
+    with nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
+        fitted = _train(estimator, joined, inputs.reader.progress, place)
+        save(fitted.model, output, {"text": columns.text, "features": list(columns.features), "user": columns.user})
+    if journal and journal.n_recalled:
+        inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
         how = {"command": command} if command else {"inputs": repr(inputs)}
         how |= {str(file): f"{file.stat().st_size:,} bytes" for file in files[:20]}
@@ -119,7 +135,7 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) ->
     return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
 
 
-def _train(estimator: Any, joined: Joined, progress: bool) -> Fitted:
+def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., Any] | None) -> Fitted:
     if joined.class_shares:
         steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
     _set_mask(estimator, joined.mask or None)
@@ -129,11 +145,25 @@ def _train(estimator: Any, joined: Joined, progress: bool) -> Fitted:
         model = estimator.fit(joined.posts.X, None, **extra)
     else:
         bar = partial(progress_bar, progress, desc="Testing on held-out bags", unit=" fits")
-        validation = validate(estimator, joined.posts.X, joined.bags, progress=bar, **extra)
+        if place:
+            validation = _validate_placed(estimator, joined, place, bar)
+        else:
+            validation = validate(estimator, joined.posts.X, joined.bags, progress=bar, **extra)
         model = validation.model
     # Masked words never became terms, and the list would put people's names in the model file.
     _set_mask(model, None)
     return Fitted(model, joined, validation)
+
+
+def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any], bar: Callable[..., Any]) -> Validation:
+    """Validate on features that are out of memory, and give the model its way from the posts to them."""
+    *features, classifier = steps_of(estimator)
+    X = place(joined.posts.X, features[0] if features else None)
+    validation = validate(classifier, X, joined.bags, progress=bar)
+    if features:
+        return replace(validation, model=make_pipeline(X.features, validation.model))
+    validation.model.feature_names_in_ = np.array(joined.posts.columns.features, object)
+    return validation
 
 
 def _set_mask(model: Any, mask: list[str] | None) -> None:

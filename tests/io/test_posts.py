@@ -35,12 +35,13 @@ def test_features_are_averaged_and_patterns_skip_the_keys(tmp_path):
     ("columns", "message"),
     [
         ({"text": "text", "user": "user"}, "line 3: '' in column 'user'"),
+        ({"user": "x"}, "line 3: '1.2E\\+18' .* merges people"),
         ({"features": ["x"]}, "line 2: 'n/a' in column 'x'"),
         ({"features": ["y*"]}, "No column .* matches 'y\\*'"),
     ],
 )
 def test_gaps_are_refused(tmp_path, columns, message):
-    (tmp_path / "a.csv").write_text("user,text,x\na,b,n/a\n,c,1\n")
+    (tmp_path / "a.csv").write_text("user,text,x\na,b,n/a\n,c,1.2E+18\n")
     with pytest.raises(ValueError, match=message):
         read_posts(tmp_path / "a.csv", **columns)
 

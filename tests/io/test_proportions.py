@@ -10,6 +10,7 @@ Illinois,17001,7000,2900,100,10000,0.70,0.29
  illinois,17003,3000,1900,100,5000,0.60,0.38
 Ohio,39001,6000,3900,100,10000,0.60,0.39
 """
+LONG = "k,party,n\na,REP,100\na,DEM,300\na,GREEN,7\nb,DEM,400\nb,REP,500\nb,rep,100\n"
 
 
 @pytest.fixture
@@ -40,6 +41,8 @@ def test_counts_are_added_before_they_become_shares(read):
         ("k,x\na,0.25\nb,0.6\n", {"classes": "R=x,D"}),
         ("k,x\na,25\nb,60\n", {"classes": {"R": "x", "D": None}}),
         ("k,x,n\na,1,4\nb,3,10\nb,9,10\n", {"classes": "R=x,D", "total": "n", "sum": True}),
+        (LONG, {"key": "k", "pivot": ("party", "n"), "classes": "R=rep,D=dem", "sum": True}),
+        ("k,party,pct\na,R,25\na,D,75\nb,D,40\nb,R,60\n", {"key": "k", "pivot": ("party", "pct")}),
         ("k,x,y,z\na,1,1,2\nb,6,2,2\n", {"classes": "R=x,D=y+z"}),
         ("k,year,R,D\na,2016,1,0\na,2020,.25,.75\nb,2020,.6,.4\n", {"where": {"year": 2020}}),
         ("k,R,D\na,1,0\n" + "a,0,1\n" * 3 + "b,1,0\n" * 3 + "b,0,1\n" * 2, {"classes": "R,D", "sum": True}),
@@ -100,6 +103,8 @@ def test_traps_in_a_published_table(read, options, message):
         ("k,R,D\na,.5,.5\nb,#DIV/0!,.3\nc,.1,.9\n", {}, "line 3: '#DIV/0!'"),
         ("k,x\na,0.2\nb,52\nc,0.4\n", {"classes": "R=x,D"}, "line 3"),
         ("k,R,D\n01,1,0\n1.0,0,1\n", {"key": "k"}, "repeats the key"),
+        (LONG, {"key": "k", "pivot": ("party", "n"), "classes": "REP,DEM"}, "line 7 repeats the key 'b'"),
+        ("k,R,D\na,5,1\n,2,3\nb,1,1\n", {"classes": "R,D", "sum": True}, "line 3: .* cells were merged"),
         ("k,name,R,D\na,b,1,0\n", {}, "--key"),
     ],
 )

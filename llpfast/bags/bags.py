@@ -205,7 +205,8 @@ class Bags:
             row_values = np.asarray(row_values)
         if row_values.shape[:1] != self.shape:
             raise ValueError(f"Got values of shape {row_values.shape} for bags over {len(self)} rows.")
-        sums = self.membership.T @ row_values
+        # By columns, the product would first convert a sparse operand to columns too.
+        sums = (self.membership.T.tocsr() if sparse.issparse(row_values) else self.membership.T) @ row_values
         return sums / (self.sizes if sums.ndim == 1 else self.sizes[:, None])
 
     def __len__(self) -> int:

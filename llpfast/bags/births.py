@@ -76,9 +76,7 @@ def age_shares(
     return _shares(living, np.searchsorted(edges, year - living["year"], side="right"), bands)
 
 
-def sex_shares(
-    births: pd.DataFrame, life_table: pd.DataFrame, *, year: int, min_age: int = 13
-) -> pd.DataFrame:
+def sex_shares(births: pd.DataFrame, life_table: pd.DataFrame, *, year: int, min_age: int = 13) -> pd.DataFrame:
     """Estimate the shares of each sex recorded at birth among the living bearers of each name.
 
     The parameters are those of `age_shares`.
@@ -126,9 +124,7 @@ def _survival(life_table: pd.DataFrame, sex: str) -> pd.DataFrame:
     """Return the share who survive, by year of birth (rows) and age (columns)."""
     table = life_table[life_table["sex"] == sex].pivot(index="birth_year", columns="age", values="lx")
     if table.empty or table.columns.tolist() != list(range(table.shape[1])) or table.isna().any(axis=None):
-        raise ValueError(
-            f"life_table must give lx for the sex {sex!r} at every age from 0, in each birth year."
-        )
+        raise ValueError(f"life_table must give lx for the sex {sex!r} at every age from 0, in each birth year.")
     return table.div(table[0], axis=0)
 
 

@@ -45,9 +45,7 @@ def check_membership(membership: Any) -> sparse.csr_array:
     inside = pairs.data == 1
     other = pairs.data[~inside & (pairs.data != 0)]
     if len(other):
-        raise ValueError(
-            f"membership must hold only zeros and ones, got {examples(other)}. Pass `membership > 0`."
-        )
+        raise ValueError(f"membership must hold only zeros and ones, got {examples(other)}. Pass `membership > 0`.")
     return membership_from_pairs(pairs.row[inside], pairs.col[inside], pairs.shape)
 
 

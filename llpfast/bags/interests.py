@@ -51,15 +51,11 @@ def keyword_bags(texts: Any, proportions: Any, *, source: str = "keywords", **op
     tokens = pd.Index([" ".join(tokenize(phrase)) for phrase in phrases])
     repeated = keywords[tokens.duplicated(keep=False) & (tokens != "")]
     if len(repeated):
-        raise ValueError(
-            f"Some keywords are the same once tokenised: {examples(repeated)}. Keep one of each."
-        )
+        raise ValueError(f"Some keywords are the same once tokenised: {examples(repeated)}. Keep one of each.")
     matches = match_phrases(texts, phrases)
     rows, columns = matches.nonzero()
     if not len(rows):
-        raise ValueError(
-            f"No text has any of the keywords {examples(keywords)}. They match whole words only."
-        )
+        raise ValueError(f"No text has any of the keywords {examples(keywords)}. They match whole words only.")
     codes, distinct = keywords.factorize()
     keys = pd.Categorical.from_codes(codes[columns], distinct)
     return Bags.from_pairs(rows, keys, proportions, matches.shape[0], source=source, **options)

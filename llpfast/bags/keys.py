@@ -162,9 +162,7 @@ def match_keys(keys: Any, table_keys: Any) -> KeyMatch:
     )
 
 
-def _match_spellings(
-    keys: pd.Index, spelled: pd.Index, table: pd.Index, table_spelled: pd.Index
-) -> np.ndarray:
+def _match_spellings(keys: pd.Index, spelled: pd.Index, table: pd.Index, table_spelled: pd.Index) -> np.ndarray:
     usable = np.flatnonzero(~table_spelled.duplicated() & (table_spelled != ""))
     found = np.append(usable, -1)[table_spelled[usable].get_indexer(spelled)]
     ambiguous = np.flatnonzero(np.append(table_spelled.duplicated(keep=False), False)[found])

@@ -28,9 +28,7 @@ def score_bags(bags: Any, probabilities: np.ndarray, classes: Any = None) -> flo
     usable = bags.is_whole & (bags.weights > 0)
     groups = usable & ~bags.is_label
     if (columns < 0).all() or (groups.any() and (columns < 0).any()):
-        raise ValueError(
-            f"The model knows the classes {known}, but y has {bags.classes.tolist()}. Name them alike."
-        )
+        raise ValueError(f"The model knows the classes {known}, but y has {bags.classes.tolist()}. Name them alike.")
     if groups.any():
         fitted = means[:, columns]
         lower, upper = (bags.proportions if end is None else end for end in (bags.lower, bags.upper))

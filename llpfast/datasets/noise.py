@@ -54,9 +54,7 @@ def add_noise(
     return bags.replace(proportions=shares / shares.sum(axis=1, keepdims=True))
 
 
-def inject_neutral(
-    bags: Bags, neutral: Any, ratio: float, *, X: Any = None, random_state: Any = None
-) -> Bags:
+def inject_neutral(bags: Bags, neutral: Any, ratio: float, *, X: Any = None, random_state: Any = None) -> Bags:
     """Add rows of no class to each bag, and leave its proportions as they are.
 
     Parameters

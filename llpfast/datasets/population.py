@@ -105,9 +105,7 @@ def simulate_population(
 
 def _region_names(n_regions: int) -> np.ndarray:
     starts, ends = phrases.PLACE_STARTS, phrases.PLACE_ENDS
-    names = [
-        start + ends[(i + turn) % len(ends)] for turn in range(len(ends)) for i, start in enumerate(starts)
-    ]
+    names = [start + ends[(i + turn) % len(ends)] for turn in range(len(ends)) for i, start in enumerate(starts)]
     laps, places = np.divmod(np.arange(n_regions), len(names))
     return np.strings.add(np.array(names)[places], np.where(laps, (laps + 1).astype(str), ""))
 

@@ -14,9 +14,7 @@ from llpfast.bags.checks import check_labels, membership_from_pairs
 CHI2_SOURCE = "chi2"
 
 
-def random_bags(
-    y: Any, n_bags: int = 100, size: int = 100, share: float = 0.7, *, random_state: Any = None
-) -> Bags:
+def random_bags(y: Any, n_bags: int = 100, size: int = 100, share: float = 0.7, *, random_state: Any = None) -> Bags:
     """Draw bags in which each class in turn has a set share. Bags may overlap; proportions are exact.
 
     Parameters
@@ -40,9 +38,7 @@ def random_bags(
         counts = np.roll([favoured, *rest], bag)
         for label, pool, count in zip(classes.tolist(), pools, counts, strict=True):
             if count > len(pool):
-                raise ValueError(
-                    f"A bag needs {count} rows of class {label!r}; y has {len(pool)}. Lower size."
-                )
+                raise ValueError(f"A bag needs {count} rows of class {label!r}; y has {len(pool)}. Lower size.")
             members.append(random.choice(pool, count, replace=False))
     return _exact_bags(np.concatenate(members), codes, classes, np.arange(n_bags), "random")
 
@@ -72,9 +68,7 @@ def chi2_bags(X: Any, y: Any, n_bags: int = 100, size: int = 100, *, random_stat
     terms = common[np.argsort(-scores[common], kind="stable")[:n_bags]]
     holders = present[:, terms].tocsc()
     random = np.random.default_rng(random_state)
-    members = [
-        random.choice(rows, size, replace=False) for rows in np.split(holders.indices, holders.indptr[1:-1])
-    ]
+    members = [random.choice(rows, size, replace=False) for rows in np.split(holders.indices, holders.indptr[1:-1])]
     return _exact_bags(labelled[np.concatenate(members)], codes, classes, terms, CHI2_SOURCE)
 
 
@@ -97,9 +91,7 @@ def _classes_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return codes, classes
 
 
-def _exact_bags(
-    rows: np.ndarray, codes: np.ndarray, classes: np.ndarray, names: np.ndarray, source: str
-) -> Bags:
+def _exact_bags(rows: np.ndarray, codes: np.ndarray, classes: np.ndarray, names: np.ndarray, source: str) -> Bags:
     size = len(rows) // len(names)
     bags = np.arange(len(names)).repeat(size)
     counts = np.zeros((len(names), len(classes)))

@@ -2,21 +2,26 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ridge_regression
 
+from llpfast.bags import Bags
 from llpfast.core.conditioning import column_coordinates
 from llpfast.core.data import Block, Data
+from llpfast.core.threads import serial_blas
 
 # An exact solve costs a product with X per bag or per feature; past this many, conjugate gradients are cheaper.
 MAX_EXACT = 512
 MAX_CELLS = 2**25
 COLUMNS_PER_SWEEP = 8
+COLUMNS_PER_BAND = 4096
 TOLERANCE = 1e-7
 MAX_STEPS = 2000
 
@@ -35,6 +40,28 @@ def _feature_sums(block: Block, bag_values: np.ndarray) -> np.ndarray:
 def _as_matrix(product: Callable[[np.ndarray], np.ndarray], n_columns: int) -> np.ndarray:
     starts = range(0, n_columns, COLUMNS_PER_SWEEP)
     return np.hstack([product(np.eye(n_columns, min(COLUMNS_PER_SWEEP, n_columns - i), -i)) for i in starts])
+
+
+def _factor_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = linalg.eigh(gram)
+    real = values > max(values[-1], 0) * np.finfo(float).eps
+    roots = np.sqrt(values[real])
+    return vectors[:, real] * roots, vectors[:, real] / roots
+
+
+def factor_in_memory(data: Data, X: Any, bags: Bags) -> None:
+    """For few bags and many sparse columns, get Z Z' from the matrix itself, far sooner than by products."""
+    if sparse.issparse(X) and data.n_bags <= MAX_EXACT < data.n_features:
+        means = bags.means(X).tocsc()
+        # A sparse product pays the square of each column's count, so the full columns go to BLAS.
+        full = np.diff(means.indptr) > data.n_bags / 16
+        common, rare = means[:, full], means[:, ~full]
+        gram = (rare @ rare.T).toarray()
+        with serial_blas():
+            for start in range(0, common.shape[1], COLUMNS_PER_BAND):
+                band = common[:, start : start + COLUMNS_PER_BAND].toarray()
+                gram += band @ band.T
+            _factors[data] = _factor_gram(gram)
 
 
 class MeansRegression:
@@ -81,17 +108,17 @@ class MeansRegression:
             return _as_matrix(self._dot, n_features), None
         if n_bags > MAX_EXACT:
             return None
-        values, vectors = linalg.eigh(_as_matrix(lambda unit: self._dot(self._tdot(unit)), n_bags))
-        real = values > max(values[-1], 0) * np.finfo(float).eps
-        roots = np.sqrt(values[real])
-        return vectors[:, real] * roots, vectors[:, real] / roots
+        return _factor_gram(_as_matrix(lambda unit: self._dot(self._tdot(unit)), n_bags))
 
     def _solve_exactly(self, factor: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if not factor.size:
             return np.zeros((0, targets.shape[1]))
         used = weights > 0
         A, b = ((v[used] - self._centre(v, weights)) * np.sqrt(weights[used, None]) for v in (factor, targets))
-        return ridge_regression(A, b, self.alpha, solver="cholesky").reshape(targets.shape[1], -1).T
+        # RANSAC solves hundreds of these, and checking would take longer than solving.
+        with config_context(skip_parameter_validation=True):
+            solution = ridge_regression(A, b, self.alpha, solver="cholesky", check_input=False)
+        return solution.reshape(targets.shape[1], -1).T
 
     def _iterate(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shape = self.data.n_features, targets.shape[1]

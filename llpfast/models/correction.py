@@ -98,7 +98,7 @@ class CorrectedProportions(BagClassifier):
         posteriors : ndarray of shape (n_bags, n_classes), optional
             The `posteriors_` of a fit that differed only in `gamma`. The folds are then skipped.
         """
-        return self.fit_prepared(*self.prepare(X, y), posteriors)
+        return self._fit(X, y, posteriors)
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
         """Check the settings and the input, and lay X out as the wrapped estimator needs it."""

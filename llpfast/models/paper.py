@@ -26,14 +26,15 @@ def paper_model(
 
     None has an intercept. The LR family starts from zero and takes the steps of plain L-BFGS-B, since the paper
     regularises by stopping early. With more than two classes LR is a softmax, and the rest are one against all.
-    A setting that the named model lacks is ignored.
+    They expect the paper's features, ``TextFeatures(weighting="binary")``. A setting that the named model
+    lacks is ignored.
 
     Parameters
     ----------
     name : {"LR", "LRB", "LRBC", "LRBF", "LRBFC", "Ridge", "RidgeC", "RANSAC", "LRF", "LRC"}
         B is bag bias, F is three hidden factors, and C is corrected proportions.
     alpha : float, optional
-        The paper's lambda, which it does not state: by default 0.1 for the LR family and 1 for the others.
+        The paper's lambda, which it does not state: by default 0.01 for the LR family and 1 for the others.
     max_iter, tol
         As for `LabelRegularization`.
     gamma : float
@@ -46,7 +47,7 @@ def paper_model(
         raise ValueError(f"The paper has no model {name!r}. Choose from {', '.join(PAPER_MODELS)}.")
     name = known[name.lower()]
     if alpha is None:
-        alpha = 0.1 if name.startswith("LR") else 1.0
+        alpha = 0.01 if name.startswith("LR") else 1.0
     shared: dict[str, Any] = {"alpha": alpha, "fit_intercept": False, "n_threads": n_threads}
     if name == "RANSAC":
         return BagRANSAC(random_state=random_state, **shared)

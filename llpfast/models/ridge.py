@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval
 from llpfast.bags import Bags
 from llpfast.core.data import Data
 from llpfast.core.threads import serial_blas
-from llpfast.models.bag_means import MeansRegression
+from llpfast.models.bag_means import MeansRegression, factor_in_memory
 from llpfast.models.base import BagClassifier
 
 
@@ -45,6 +45,12 @@ class BagRidge(BagClassifier):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.n_threads = n_threads
+
+    def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
+        """Check the settings and the input, and do the work that fits to the same rows share."""
+        data, bags = super().prepare(X, y)
+        factor_in_memory(data, X, bags)
+        return data, bags
 
     def fit_prepared(self, data: Data, bags: Bags) -> Self:
         """As `fit`, on what `prepare` returned."""

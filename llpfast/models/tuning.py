@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.metrics import f1_score
+from sklearn.utils import check_consistent_length
 
-from llpfast.bags import Bags, score_bags
+from llpfast.bags import Bags
 from llpfast.bags.checks import check_labels
 from llpfast.core.data import Data
 from llpfast.models.base import BagClassifier
@@ -20,11 +20,10 @@ from llpfast.models.ridge import BagRidge
 
 # Ten values each, as in the paper, which does not list its own. Of equals, the earliest wins.
 GRIDS: dict[str, tuple[float, ...]] = {
-    "max_iter": (2, 3, 4, 5, 6, 7, 9, 12, 16, 24),
+    "max_iter": (3, 4, 5, 6, 7, 9, 12, 16, 22, 30),
     "gamma": (0, 0.1, -0.1, 0.2, -0.2, 0.3, -0.3, 0.4, 0.5, 0.7),
     "alpha": (100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.001),
 }
-TUNED = {LabelRegularization: "max_iter", CorrectedProportions: "gamma", BagRidge: "alpha"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +64,8 @@ def tune(
     validation : (X, labels)
         Rows with a missing label are left out.
     parameter : str, optional
-        By default the paper's: `max_iter` for label regularisation, `gamma` for corrected proportions,
-        and `alpha` for the linear models.
+        By default the paper's: `max_iter` for label regularisation, `gamma` if its proportions are
+        corrected, and `alpha` for all the linear models.
     values : sequence, optional
         By default ten values of one of those three.
     """
@@ -74,20 +73,34 @@ def tune(
     codes, classes = check_labels(validation[1])
     model = clone(model)
     data, bags = model.prepare(X, y)
+    if not set(classes.tolist()) <= set(bags.classes.tolist()):
+        raise ValueError(
+            f"The validation labels {classes.tolist()} are not all among the classes {bags.classes.tolist()}. "
+            "Name them alike."
+        )
+    labels = np.searchsorted(bags.classes, classes)[codes[codes >= 0]]
     scores, best = [], model
     for candidate in fit_grid(model, data, bags, parameter, values):
-        probabilities = candidate.predict_proba(validation[0])
-        accuracy = score_bags(validation[1], probabilities, candidate.classes_)
-        predicted = candidate.classes_[probabilities.argmax(axis=1)]
-        scores.append((accuracy, f1(classes[codes[codes >= 0]], predicted[codes >= 0])))
+        predicted = np.searchsorted(bags.classes, candidate.predict(validation[0]))
+        check_consistent_length(predicted, codes)
+        scores.append(accuracy_and_f1(labels, predicted[codes >= 0]))
         if scores.index(max(scores)) == len(scores) - 1:
             best = candidate
     return Tuning(best, pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
 
 
-def f1(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """F1 averaged over the classes, so that it does not matter which is called positive."""
-    return float(f1_score(labels, predicted, average="macro"))
+def accuracy_and_f1(labels: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
+    """Score class codes. F1 is averaged over the classes, so it does not matter which is called positive."""
+    occurrences = np.bincount(np.append(labels, predicted))
+    right = np.bincount(labels[labels == predicted], minlength=len(occurrences))
+    seen = occurrences > 0
+    return float(right.sum() / len(labels)), float(np.mean(2 * right[seen] / occurrences[seen]))
+
+
+def _paper_parameter(model: BagClassifier) -> str:
+    if isinstance(model, CorrectedProportions):
+        return "estimator__alpha" if isinstance(model.estimator, BagRidge) else "gamma"
+    return "alpha" if isinstance(model, BagRidge) else "max_iter" if isinstance(model, LabelRegularization) else ""
 
 
 def grid_for(
@@ -96,7 +109,7 @@ def grid_for(
     """Fill in the paper's choice of setting, and of values for it."""
     if not isinstance(model, BagClassifier):
         raise TypeError(f"tune takes one of llpfast's classifiers and a matrix, not a {type(model).__name__}.")
-    parameter = parameter or next((name for kind, name in TUNED.items() if isinstance(model, kind)), "")
+    parameter = parameter or _paper_parameter(model)
     values = list(GRIDS.get(parameter.rpartition("__")[2], ()) if values is None else values)
     if not parameter or not values:
         raise ValueError(f"There is no grid for {model!r} and parameter={parameter!r}: pass parameter and values.")

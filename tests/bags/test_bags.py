@@ -55,9 +55,7 @@ def test_bad_input_names_its_cause(arguments, message):
         Bags(**{"membership": MEMBERS, "proportions": [0.2, 0.6]} | arguments)
 
 
-@pytest.mark.parametrize(
-    ("kind", "field"), [("csr", "indices"), ("csr", "indptr"), ("csc", "indices"), ("coo", "row")]
-)
+@pytest.mark.parametrize(("kind", "field"), [("csr", "indices"), ("csr", "indptr"), ("csc", "indices"), ("coo", "row")])
 @pytest.mark.parametrize("value", [-7, 10**6])
 def test_corrupt_indices_are_refused(kind, field, value):
     matrix = sparse.coo_array(MEMBERS).asformat(kind)

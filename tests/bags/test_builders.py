@@ -27,9 +27,7 @@ def test_nearest_centre_agrees_with_the_haversine_formula():
     points, sites = (random.uniform([-90, -180], [90, 180], (n, 2)) for n in (500, 60))
     km = 6371.0088 * haversine_distances(np.radians(points), np.radians(sites))
     expected = np.where(km.min(axis=1) < 1200, km.argmin(axis=1), -1)
-    assert_array_equal(
-        nearest_centers(*points.T, pd.DataFrame(sites, columns=["lat", "lon"]), 1200), expected
-    )
+    assert_array_equal(nearest_centers(*points.T, pd.DataFrame(sites, columns=["lat", "lon"]), 1200), expected)
 
 
 def test_places_cross_the_date_line_and_leave_out_far_points():

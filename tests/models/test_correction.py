@@ -90,7 +90,7 @@ def test_a_search_over_gamma_runs_the_folds_once(task, monkeypatch):
     X, y, bags = task
     calls, original = [], correction.held_out_posteriors
     monkeypatch.setattr(correction, "held_out_posteriors", lambda *args: calls.append(1) or original(*args))
-    assert len(tune(paper_model("RidgeC"), X, bags, (X, y)).scores) == 10
+    assert len(tune(paper_model("LRC"), X, bags, (X, y)).scores) == 10
     assert len(calls) == 1
 
 
@@ -99,6 +99,7 @@ def test_ties_are_broken_by_f1():
     X, bags = np.array([[0.0], [1.0]]), Bags(np.eye(2), [0, 0.8])
     result = tune(BagRidge(), X, bags, ([[0], [0], [1], [1]], [0, 0, 0, 1]), values=[1e6, 1e-6])
     assert result.scores["accuracy"].tolist() == [0.75, 0.75]
+    assert_allclose(result.scores["f1"], [(6 / 7 + 0) / 2, (4 / 5 + 2 / 3) / 2])
     assert result.model.alpha == 1e-6
 
 

@@ -5,6 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from llpfast import BagRANSAC, BagRidge, Bags, CorrectedProportions
+from llpfast.core.data import prepare
 from tests.twins import random_bags, random_matrix
 
 
@@ -23,6 +24,13 @@ def test_ridge_is_ridge_regression_on_the_bag_means(n_bags, n_features, n_classe
     expected = Ridge(2, fit_intercept=fit_intercept).fit(means, bags.proportions, bags.weights).predict(X)
     model = BagRidge(2, fit_intercept=fit_intercept).fit(X, bags)
     assert_allclose(model.decision_function(X), expected[:, 1] - 0.5 if n_classes == 2 else expected, atol=1e-4)
+
+
+def test_products_alone_give_the_same_model_as_a_matrix_in_memory():
+    rng = np.random.default_rng(0)
+    X, bags = random_matrix(rng, 500, 2000), random_bags(rng, 500, 21, overlap=True)
+    model = BagRidge().fit_prepared(prepare(X, bags.membership), bags)
+    assert_allclose(model.coef_, BagRidge().fit(X, bags).coef_, atol=1e-9)
 
 
 def test_probabilities_are_the_nearest_valid_shares():

@@ -1,0 +1,1 @@
+"""Ardehaly and Culotta's experiments, rerun on public data; docs/study.md has the results."""

@@ -133,11 +133,10 @@ class ClassColumns:
         if len(names) > 1 and good.any() and (good | gaps).all():
             return
         row = int(good.argmin())
-        each = f"--classes A={names[0]},B={names[1]} for a column each, or " if len(names) > 1 else ""
         raise ValueError(
             f"Which columns of {self.table.path} are the classes? The numeric ones, {listing(names)}, do not sum "
             f"to 1 or to 100 in each row ({self.table.where(row)}: {self.numbers.iloc[row].sum():,.10g}). "
-            f"Name them, as in {each}--classes A={names[0]},B for one column of shares and the rest."
+            "Name them with --classes A=COLUMN,B=COLUMN, or --classes A=COLUMN,B for one column of shares and the rest."
         )
 
     def _refuse_total(self) -> None:
@@ -167,7 +166,7 @@ class ClassColumns:
         if whole_counts and shares:
             raise ValueError(
                 f"{self.table.path}: {whole_counts[0]!r} holds counts, but {shares[0]!r} holds shares or "
-                "percentages. Give --classes columns of one kind."
+                "percentages. Give --classes columns of one kind, or write NAME= for a class that takes the rest."
             )
 
     def _remainder(self) -> np.ndarray:

@@ -141,6 +141,8 @@ def _load(
 ) -> tuple[Any, Columns]:
     """The model, and the columns that it reads: those it was trained on, unless others are named."""
     model, trained = load(path), read_metadata(path)
+    if trained.get("status") in ("no signal", "collapsed"):
+        reader.note(f"Do not rely on these results: the verdict on {path} in training was {trained['status']!r}.")
     if user and trained.get("user", True) is None:
         raise ValueError(
             f"{path} was trained on single posts, and would misjudge a person's pooled posts. "

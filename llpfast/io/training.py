@@ -50,7 +50,11 @@ class Fitted:
     def __repr__(self) -> str:
         verdict = self.validation or "Untested: keywords alone leave nothing to hold out. Add bags or labels."
         terms = [f"  {name}: {', '.join(own)}" for name, own in self.strongest_terms().items()]
-        return "\n".join([str(verdict), "Strongest terms:", *terms])
+        is_text = self.joined.posts.columns.text
+        heading = "Strongest terms (--mask keeps people's names out):" if is_text else "Strongest features:"
+        caveat = "  Error on bags is not accuracy on individuals, which only labels can measure."
+        grouped = self.joined.bags is not None and not self.joined.bags.is_label.all()
+        return "\n".join([str(verdict), *[caveat] * grouped, heading, *terms])
 
 
 def fit(
@@ -106,7 +110,8 @@ def fit(
     columns = joined.posts.columns
     with nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
         fitted = _train(estimator, joined, inputs.reader.progress, place)
-        save(fitted.model, output, {"text": columns.text, "features": list(columns.features), "user": columns.user})
+        remembered = {"text": columns.text, "features": list(columns.features), "user": columns.user}
+        save(fitted.model, output, remembered | {"status": fitted.validation and fitted.validation.status})
     if journal and journal.n_recalled:
         inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
@@ -122,6 +127,11 @@ def fit(
 def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) -> Any:
     if name and (inputs.keywords or inputs.class_shares):
         raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
+    if name and inputs.sources and (inputs.labels or inputs.label):
+        inputs.reader.note(
+            f"--model {name} weighs one labelled row as much as a whole bag, which can lower accuracy. "
+            "The default model weighs each by its evidence."
+        )
     if inputs.keywords:
         if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
             raise ValueError(

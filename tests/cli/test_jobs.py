@@ -45,6 +45,7 @@ def test_streaming_changes_no_prediction(run, new_people, monkeypatch):
 def test_fit_prints_the_join_and_the_verdict_and_writes_a_report(run):
     printed = run(f"{FIT} -o m.llp --model lrbfc --max-iter 12 --report r.html").out
     assert printed.index("20 bags hold 600 of 600 rows") < printed.index("The bags carry signal")
+    assert "not accuracy on individuals" in printed
     page = Path("r.html").read_text(encoding="utf-8")
     assert "20 bags hold 600 of 600 rows" in page
     assert "--model lrbfc --max-iter 12" in page
@@ -56,6 +57,19 @@ def test_noise_gets_no_signal(run):
     counts[["cat", "dog"]] = np.random.default_rng(0).integers(200, 900, (len(counts), 2))
     counts.to_csv("counts.csv", index=False)
     assert run(f"{FIT} -o m.llp --model LR --json").json["validation"]["status"] == "no signal"
+    assert "'no signal'" in run("predict m.llp new.csv -o out.csv").err
+
+
+def test_a_class_that_nobody_is_given_is_reported(run):
+    counts = pd.read_csv("counts.csv")
+    counts.assign(dog=counts["dog"] * 6).to_csv("counts.csv", index=False)
+    assert "Collapsed" in run(f"{FIT} -o m.llp --model LR --max-iter 2").out
+    assert "Do not rely" in run("share m.llp new.csv").err
+
+
+def test_the_papers_models_say_how_they_weigh_labels(run, people):
+    people.drop_duplicates("user")[["user", "label"]].head(30).to_csv("labels.csv", index=False)
+    assert "as much as a whole bag" in run(f"{FIT} --labels labels.csv -o m.llp --model LR").err
 
 
 def test_a_spreadsheets_export_gives_the_same_model(run):

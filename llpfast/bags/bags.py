@@ -149,7 +149,7 @@ class Bags:
 
     @classmethod
     def from_labels(cls, y: Any, *, source: str = "labels") -> "Bags":
-        """Make a bag of one from each labelled row. None or NaN marks a row without a label."""
+        """Make a bag of one from each labelled row. None, NaN or "" marks a row without a label."""
         codes, classes = checks.check_labels(y)
         rows = np.flatnonzero(codes >= 0)
         membership = checks.membership_from_pairs(rows, np.arange(len(rows)), (len(codes), len(rows)))

@@ -14,6 +14,8 @@ from llpfast.bags.keys import examples
 # A share printed with two decimals is off by up to half a point.
 ROUNDING_PER_CLASS = 0.005 + 1e-7
 MAX_ROUNDING = 0.05
+# Labels become a dense table of proportions.
+MAX_CELLS = 2_000_000_000
 
 
 def membership_from_pairs(rows: np.ndarray, bags: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -102,11 +104,18 @@ def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(y, pd.Series):
         # As objects, a NaN among strings stays a NaN.
         y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
-        y = y if y.ndim == 1 else column_or_1d(np.array(y.tolist()), warn=True)
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
     codes, distinct = pd.factorize(y)
+    if len(codes) * len(distinct) > MAX_CELLS:
+        raise ValueError(
+            f"y has {len(distinct):,} classes over {len(codes):,} rows, past the limit of {MAX_CELLS:,} for "
+            "their product. If it is a continuous target or an id, it cannot be classified: bin it."
+        )
+    if "" in distinct.tolist():
+        codes, distinct = pd.factorize(np.where(codes == distinct.tolist().index(""), None, y))
     if not len(distinct):
         raise ValueError(f"y has no label among its {len(codes)} rows: it is empty, or all NaN or None.")
-    classes = distinct if distinct.dtype != object and isinstance(y, np.ndarray) else plain_array(distinct)
+    classes = distinct if isinstance(y, np.ndarray) and y.dtype.kind not in "OT" else plain_array(distinct)
     if classes.dtype.kind == "f":
         assert_all_finite(classes, input_name="y")
     # Shown all the classes, scikit-learn would warn that each occurs once.

@@ -89,6 +89,8 @@ def as_series(values: Any, name: str) -> pd.Series:
     """Wrap one column of any container, keeping None and NaN as missing values."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
+    if isinstance(values, pd.MultiIndex):
+        return pd.Series(values.to_flat_index())
     if isinstance(values, str) or not hasattr(values, "__len__") or len(getattr(values, "shape", [0])) != 1:
         found = f"shape {values.shape}" if hasattr(values, "shape") else type(values).__name__
         raise ValueError(f"{name} must be one column of values, got {found}.")
@@ -100,7 +102,13 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 def as_text(values: Any, name: str) -> pa.Array:
     """Convert one column to Arrow strings; missing values become empty."""
-    return pa.array(as_series(values, name).astype("string").fillna(""), pa.large_string())
+    text = as_series(values, name)
+    try:
+        return pa.array(text.astype("string").fillna(""), pa.large_string())
+    except UnicodeEncodeError:
+        # Half an emoji, as in a name that was cut short.
+        text = text.fillna("").map(lambda value: str(value).encode(errors="replace"))
+        return pa.array(text, pa.large_binary()).cast(pa.large_string())
 
 
 def normalize_keys(keys: Any) -> pd.Index:
@@ -126,7 +134,10 @@ def match_keys(keys: Any, table_keys: Any) -> KeyMatch:
     ValueError
         If the table repeats a key, or a key could mean two of the table's.
     """
-    codes, distinct = as_series(keys, "keys").factorize()
+    try:
+        codes, distinct = as_series(keys, "keys").factorize()
+    except TypeError as error:
+        raise TypeError(f"Each key must be one value ({error}). For a list per row, use follow_bags.") from error
     table = pd.Index(as_series(table_keys, "The table's keys"))
     present = np.flatnonzero(table.notna())
     table = table[present]

@@ -75,7 +75,7 @@ class MeansRegression:
         self.data, self.sizes, self.alpha, self.fit_intercept = data, sizes[:, None], alpha, fit_intercept
         if data not in _factors and (factored := self._factor()):
             _factors[data] = factored
-        self.factor, self.back = _factors.get(data, (None, None))
+        self.factor, self.back = _factors[data] if data in _factors else (None, None)
 
     def solve(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the solution, the intercept, and every bag's fitted targets."""

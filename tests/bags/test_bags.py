@@ -127,6 +127,11 @@ def test_keys_that_collide_when_normalised_are_never_merged_silently():
         assert Bags.from_groups(["Ohio", "OHIO"], {"Ohio": 0.5}).sizes.tolist() == [2]
 
 
+def test_keys_of_two_parts():
+    table = pd.Series([0.1, 0.2], pd.MultiIndex.from_tuples([("OH", "Lake"), ("IL", "Lake")]))
+    assert Bags.from_groups([("IL", "Lake"), ("oh", "LAKE"), ("IL", "Lake")], table).sizes.tolist() == [1, 2]
+
+
 def test_us_state_codes_match_their_names():
     assert Bags.from_groups(["TX", "ny", "TX"], {"New York": 0.4, "Texas": 0.6}).sizes.tolist() == [1, 2]
     assert Bags.from_groups(["Texas"], {"TX": 0.6}).names.tolist() == ["TX"]
@@ -156,7 +161,14 @@ def test_pairs_overlap_and_count_once():
 
 @pytest.mark.parametrize(
     "y",
-    [["b", None, "a"], ["b", np.nan, "a"], [3, np.nan, 1], pd.Series([True, None, False], dtype="boolean")],
+    [
+        ["b", None, "a"],
+        np.array(["b", "", "a"]),
+        pd.Series(["b", "", "a"]),
+        ["b", np.nan, "a"],
+        [3, np.nan, 1],
+        pd.Series([True, None, False], dtype="boolean"),
+    ],
 )
 def test_missing_labels_are_unlabelled_rows(y):
     bags = as_bags(y)
@@ -171,6 +183,7 @@ def test_missing_labels_are_unlabelled_rows(y):
         ([0.5, 1.5], "Unknown label type: continuous"),
         ([1.0, np.inf], "infinity"),
         ([np.nan], "no label"),
+        (np.arange(10**5), "100,000 classes"),
         (None, "requires y to be passed"),
         (np.eye(2), "1d array"),
     ],
@@ -182,7 +195,7 @@ def test_malformed_labels(y, message):
 
 def test_a_column_of_labels_warns():
     with pytest.warns(DataConversionWarning):
-        assert as_bags([[1], [0]]).classes.tolist() == [0, 1]
+        assert as_bags(pd.DataFrame({"y": ["b", None, "a"]})).classes.tolist() == ["a", "b"]
 
 
 def test_ranges():

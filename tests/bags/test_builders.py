@@ -49,6 +49,7 @@ def test_first_names():
         "𝓔𝓵𝓵𝓪": "ella",
         "Anna™": "anna",
         "D’Andre_23": "dandre",
+        "Kim\ud83d": "kim",
         "Søren": "soren",
         "Drew Missy": "drew",
         "Мария Иванова": "мария",

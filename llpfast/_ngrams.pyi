@@ -1,6 +1,7 @@
 import numpy as np
 
 def count_words(ids: np.ndarray, row_starts: np.ndarray, n_words: int, cuts: np.ndarray) -> np.ndarray: ...
+def renumber(ids: np.ndarray, numbers: np.ndarray, n_threads: int) -> np.ndarray: ...
 def count_extensions(
     prefixes: np.ndarray,
     n_prefixes: int,

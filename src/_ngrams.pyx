@@ -33,6 +33,15 @@ def count_words(const int32_t[::1] ids, const int64_t[::1] row_starts, int n_wor
     return tallies.base[:, :, 0].sum(axis=0, dtype=np.int64)
 
 
+def renumber(const int32_t[::1] ids, const int32_t[::1] numbers, int n_threads):
+    """numbers[ids], on several threads and without NumPy's 64-bit copy of `ids`."""
+    cdef int32_t[::1] out = np.empty(ids.shape[0], np.int32)
+    cdef int64_t i
+    for i in prange(ids.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        out[i] = numbers[ids[i]]
+    return out.base
+
+
 cdef int64_t count_group(Use* uses, int64_t size, Tally* tallies, int64_t min_rows) noexcept nogil:
     """Overwrite one prefix's uses, which are in row order, with its frequent words and their counts."""
     cdef int64_t k, n_distinct = 0, n_kept = 0

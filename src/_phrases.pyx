@@ -2,11 +2,11 @@
 
 cimport cython
 from cython.parallel cimport prange
-from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from word_table cimport Buffer, lowest_bit, mix, reserve
+from found_rows cimport Found, close_found, collect_row, mark, open_found, write_rows
+from word_table cimport mix
 
 import secrets
 
@@ -49,16 +49,6 @@ cdef struct Stream:
     int64_t size
 
 
-cdef struct Found:
-    Buffer phrases  # int32, row after row
-    Buffer counts  # float, beside them
-    uint64_t* bits[3]  # a bit per phrase seen in this row, and two summaries, each 64 times shorter
-    Buffer marked[2]  # int32: the words of bits[0] and bits[1] that are not zero
-    uint32_t* tally
-    bint complete
-    char padding[128]  # threads do not share a cache line
-
-
 cdef inline int32_t home(const Trie* trie, int32_t parent, int32_t word) noexcept nogil:
     cdef uint64_t code = mix((<uint64_t>parent << 32 | word) ^ trie.seed) >> 32
     return trie.n_words + (code * trie.n_slots >> 32)
@@ -92,15 +82,6 @@ cdef inline int32_t advance(const Trie* trie, const Stream* s, int32_t node, int
     return step(trie, node, s.renumbering[s.ids[i]])
 
 
-cdef inline bint mark(uint64_t** bits, int32_t phrase) noexcept nogil:
-    """Set a phrase's bit, and tell whether it was clear."""
-    cdef uint64_t before = bits[0][phrase >> 6]
-    bits[0][phrase >> 6] = before | 1ULL << (phrase & 63)
-    bits[1][phrase >> 12] |= 1ULL << (phrase >> 6 & 63)
-    bits[2][phrase >> 18] |= 1ULL << (phrase >> 12 & 63)
-    return ~before >> (phrase & 63) & 1
-
-
 cdef int64_t mark_row(const Trie* trie, const Stream* s, int64_t row, Found* found) noexcept nogil:
     """Set the bits of a row's phrases, and return how many there are."""
     cdef int64_t i, n_new = 0
@@ -120,88 +101,17 @@ cdef int64_t mark_row(const Trie* trie, const Stream* s, int64_t row, Found* fou
     return n_new
 
 
-cdef inline int64_t pop_bits(uint64_t* bits, int32_t index, int32_t* out, int64_t n_out) noexcept nogil:
-    """Append the positions of one word's bits, of which there is at least one, and clear it."""
-    cdef uint64_t word = bits[index]
-    cdef int i
-    bits[index] = 0
-    while True:
-        for i in range(3):  # a few at a time, as a branch per bit would be mispredicted
-            out[n_out] = index << 6 | lowest_bit(word | 1ULL << 63)
-            n_out += word != 0
-            word &= word - 1
-        if word == 0:
-            return n_out
-
-
-cdef bint collect_row(Found* found, int32_t n_top, int64_t n_new) noexcept nogil:
-    """Append the marked phrases in increasing order, clearing their bits."""
-    cdef int64_t size = 4 * (n_new + 1), k, n_middle = 0, n_low = 0
-    if not (reserve(&found.phrases, size) and reserve(&found.marked[0], size) and reserve(&found.marked[1], size)):
-        return False
-    if found.tally and not reserve(&found.counts, size):
-        return False
-    cdef int32_t* phrases = <int32_t*>(found.phrases.data + found.phrases.size)
-    cdef int32_t* low = <int32_t*>found.marked[0].data
-    cdef int32_t* middle = <int32_t*>found.marked[1].data
-    for k in range(n_top):
-        if found.bits[2][k]:
-            n_middle = pop_bits(found.bits[2], k, middle, n_middle)
-    for k in range(n_middle):
-        n_low = pop_bits(found.bits[1], middle[k], low, n_low)
-    size = 0
-    for k in range(n_low):
-        size = pop_bits(found.bits[0], low[k], phrases, size)
-    found.phrases.size += 4 * n_new
-    if found.tally:
-        for k in range(n_new):
-            (<float*>(found.counts.data + found.counts.size))[k] = found.tally[phrases[k]]
-            found.tally[phrases[k]] = 0
-        found.counts.size += 4 * n_new
-    return True
-
-
 cdef bint search_rows(
     const Trie* trie, const Stream* s, int64_t first, int64_t last, bint count, Found* found, int64_t* sizes
 ) noexcept nogil:
     cdef int64_t row
-    cdef int level
-    for level in range(3):
-        found.bits[level] = <uint64_t*>calloc((trie.n_phrases >> 6 * (level + 1)) + 1, sizeof(uint64_t))
-        if found.bits[level] == NULL:
-            return False
-    if count:
-        found.tally = <uint32_t*>calloc(trie.n_phrases + 1, sizeof(uint32_t))
-        if found.tally == NULL:
-            return False
+    if not open_found(found, trie.n_phrases, count):
+        return False
     for row in range(first, last):
         sizes[row] = mark_row(trie, s, row, found)
-        if sizes[row] and not collect_row(found, (trie.n_phrases >> 18) + 1, sizes[row]):
+        if sizes[row] and not collect_row(found, trie.n_phrases, sizes[row]):
             return False
     return True
-
-
-cdef void write_rows(
-    const Found* found, const int64_t* indptr, int64_t n_rows, const float* scales, int32_t* indices,
-    float* values,
-) noexcept nogil:
-    cdef const int32_t* phrases = <const int32_t*>found.phrases.data
-    cdef int64_t row, k, base = indptr[0]
-    cdef double squares
-    cdef float row_scale
-    for k in range(base, indptr[n_rows]):
-        indices[k] = phrases[k - base]
-        values[k] = (<const float*>found.counts.data)[k - base] if found.tally else 1
-    if scales == NULL:
-        return
-    for row in range(n_rows):
-        squares = 0
-        for k in range(indptr[row], indptr[row + 1]):
-            values[k] = scales[indices[k]]
-            squares += <double>values[k] * values[k]
-        row_scale = 1 / sqrt(squares) if squares else 0
-        for k in range(indptr[row], indptr[row + 1]):
-            values[k] *= row_scale
 
 
 cdef Stream as_stream(tokens, const int32_t[::1] renumbering) except *:
@@ -295,7 +205,7 @@ cdef class Automaton:
     ):
         """CSR arrays, rows by phrases: ones, counts, or `scales` brought to unit length in each row."""
         cdef Stream s = as_stream(tokens, renumbering)
-        cdef int t, level, n_parts = cuts.shape[0] - 1
+        cdef int t, n_parts = cuts.shape[0] - 1
         cdef int64_t[::1] indptr = np.zeros(cuts[n_parts] + 1, np.int64)
         cdef int32_t[::1] indices
         cdef float[::1] values
@@ -318,15 +228,11 @@ cdef class Automaton:
             indices, values = np.empty(size, np.int32), np.empty(size, np.float32)
             if size:
                 for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
-                    write_rows(&found[t], &indptr[cuts[t]], cuts[t + 1] - cuts[t], scale, &indices[0], &values[0])
+                    write_rows(
+                        &found[t], &indptr[cuts[t]], cuts[t + 1] - cuts[t], scale, &indices[0], &values[0]
+                    )
             return values.base, indices.base, indptr.base
         finally:
             for t in range(n_parts):
-                free(found[t].phrases.data)
-                free(found[t].counts.data)
-                free(found[t].tally)
-                free(found[t].marked[0].data)
-                free(found[t].marked[1].data)
-                for level in range(3):
-                    free(found[t].bits[level])
+                close_found(&found[t])
             free(found)

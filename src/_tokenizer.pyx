@@ -1,16 +1,16 @@
-"""Turn UTF-8 posts into a stream of word numbers, with one range of rows per thread."""
+"""Turn posts into a stream of word numbers, with one range of rows per thread."""
 
 cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from token_rules cimport EMOJI, N_CODE_POINTS, Reader, lower, next_account, next_token
+from plain_words cimport read_plain_words
+from token_rules cimport EMOJI, N_CODE_POINTS, Reader, next_account, next_token
 from word_table cimport (
-    PADDING, Buffer, Slot, WordTable, close_table, find_slot, load, lowest_bit, number, open_table,
-    reserve, spelling,
+    PADDING, Buffer, Slot, WordTable, close_table, find_slot, number, open_table, reserve, spelling,
 )
 
 import secrets
@@ -21,76 +21,49 @@ import pyarrow as pa
 
 # Keeps crafted words from colliding in the hash table. No result depends on it.
 cdef uint64_t SEED = secrets.randbits(64) | 1
-cdef enum:
-    WINDOW = 64
 
 
 cdef struct Field:
     const uintptr_t* addresses
     const int64_t* sizes
+    const uint8_t* widths
     const int64_t* row_starts
 
 
 cdef struct Part:
     WordTable words
     Buffer ids  # int32
+    Buffer encoded  # the current post
     bint complete
     const int32_t* renumbering
     int64_t offset
     char padding[128]  # threads do not share a cache line
 
 
-cdef inline uint64_t as_bits(const uint8_t* flags, int bit) noexcept nogil:
-    """One bit of each of a window's bytes."""
-    cdef uint64_t bits = 0
-    cdef int i
-    for i in range(0, WINDOW, 8):
-        bits |= (load(flags + i) >> bit & 0x0101010101010101ULL) * 0x0102040810204080ULL >> 56 << i
-    return bits
-
-
-cdef inline bint read_plain_words(WordTable* words, Reader* r, int32_t** out) noexcept nogil:
-    """Read the ASCII words in the next 64 bytes, up to the first that may need the full rules.
-
-    Bit masks find the words without a branch per byte. Returns true if the full rules can wait.
-    """
-    cdef uint8_t text[WINDOW + PADDING]
-    cdef uint8_t flags[WINDOW]
-    cdef uint8_t byte
-    cdef int i, start, end = 0
-    cdef bint is_last = r.end - r.at < WINDOW
-    memset(text, 0, sizeof(text))
-    if is_last:
-        memcpy(text, r.at, r.end - r.at)
-    else:
-        memcpy(text, r.at, WINDOW)
-    for i in range(WINDOW):
-        text[i] = byte = lower(text[i])
-        flags[i] = (<uint8_t>(byte - c'a') < 26) | (<uint8_t>(byte - c'0') < 10) | (byte == c'_') | (
-            (byte >= 0x80) | (byte == c'#') | (byte == c'@') | (byte == c"'")
-        ) << 1
-    cdef uint64_t letters = as_bits(flags, 0), special = as_bits(flags, 1), head
-    cdef uint64_t starts = letters & ~(letters << 1)
-    cdef uint64_t ends = ~letters & letters << 1 & (special - 1) & ~special
-    cdef int32_t word
-    cdef int32_t* cursor = out[0]
-    while ends:
-        start = lowest_bit(starts)
-        head = load(text + start) & 0xFFFFFFFFULL
-        if head == 0x70747468 or head == 0x2E777777:  # "http" and "www."
-            break
-        word = number(words, text + start, lowest_bit(ends) - start)
-        if word == 0:
-            break  # out of memory, as the caller is about to find
-        cursor[0] = word
-        cursor += 1
-        end = lowest_bit(ends)
-        starts &= starts - 1
-        ends &= ends - 1
-    out[0] = cursor
-    cdef bint plain = not special and not ends
-    r.at = r.end if plain and is_last else r.at + end
-    return plain and end > 0
+cdef bint open_post(Reader* r, const Field* field, int64_t post, Buffer* encoded) noexcept nogil:
+    """Point the reader at a post as UTF-8. Python's encoder would hold the GIL and copy the whole corpus."""
+    cdef const uint8_t* text = <const uint8_t*>field.addresses[post]
+    cdef int64_t i, size = field.sizes[post]
+    cdef int width = field.widths[post], n_more
+    cdef uint32_t code
+    r.at, r.end, r.word_end = text, text + size, NULL
+    if width == 0:
+        return True
+    if not reserve(encoded, 4 * size):
+        return False
+    cdef uint8_t* out = encoded.data
+    for i in range(size):
+        code = text[i] if width == 1 else (<uint16_t*>text)[i] if width == 2 else (<uint32_t*>text)[i]
+        if code < 0x800:  # no branch between letters and spaces
+            n_more = code >= 0x80
+            out[0], out[1] = code ^ (code ^ (0xC0 | code >> 6)) & -n_more, 0x80 | code & 0x3F
+        else:
+            n_more = 2 + (code >= 0x10000)
+            out[0], out[1] = 0xFF80 >> n_more | code >> 6 * n_more, 0x80 | code >> 6 * (n_more - 1) & 0x3F
+            out[n_more - 1], out[n_more] = 0x80 | code >> 6 & 0x3F, 0x80 | code & 0x3F
+        out += 1 + n_more
+    r.at, r.end = encoded.data, out
+    return True
 
 
 cdef bint read_post(Part* part, Reader* r, bint accounts) noexcept nogil:
@@ -126,10 +99,7 @@ cdef bint read_rows(
     for row in range(first, last):
         for f in range(n_fields):
             for post in range(fields[f].row_starts[row], fields[f].row_starts[row + 1]):
-                r.at = <const uint8_t*>fields[f].addresses[post]
-                r.end = r.at + fields[f].sizes[post]
-                r.word_end = NULL
-                if not read_post(part, &r, f == 1):
+                if not (open_post(&r, &fields[f], post, &part.encoded) and read_post(part, &r, f == 1)):
                     return False
         row_ends[row] = part.ids.size // sizeof(int32_t)
     return True
@@ -170,25 +140,44 @@ cdef class Words:
             raise MemoryError("Out of memory while tokenising: pass fewer rows at a time.")
         return word
 
-    cdef object merge(self, const WordTable* other, const uint8_t* kinds):
-        """Add a thread's words and return their numbers. Normalising here costs once per word, not per use."""
+    cdef object merge(self, const WordTable* other):
+        """Add a thread's words, and return their numbers."""
         cdef int32_t[::1] numbers = np.zeros(other.n_words + 1, np.int32)
+        cdef int32_t w
+        cdef int64_t size
+        cdef const uint8_t* text
+        for w in range(1, numbers.shape[0]):
+            text = spelling(other, w, &size)
+            numbers[w] = self.add(text, size)
+        return numbers.base
+
+    cdef object normalize(self, const uint8_t* kinds):
+        """Add each word's normal form, and return their numbers: the cost is per word, not per use."""
+        cdef int32_t[::1] numbers = np.arange(len(self), dtype=np.int32)
         cdef int32_t w
         cdef int64_t i, size
         cdef const uint8_t* text
         cdef uint8_t high_bits
         cdef bytes plain
         for w in range(1, numbers.shape[0]):
-            text = spelling(other, w, &size)
+            text = spelling(&self.table, w, &size)
             high_bits = 0
             for i in range(size):
                 high_bits |= text[i]
             if high_bits >= 0x80:
                 plain = normal_form(PyUnicode_DecodeUTF8(<const char*>text, size, NULL), kinds).encode()
                 numbers[w] = self.add(plain, len(plain))
-            else:
-                numbers[w] = w if other == &self.table else self.add(text, size)
         return numbers.base
+
+    def add_whole(self, terms):
+        """Add each post of `terms` as one word, spaces and all, and return their numbers."""
+        cdef Field field = as_field(terms)
+        cdef int32_t[::1] ids = np.zeros(len(terms.sizes), np.int32)
+        cdef Py_ssize_t term
+        for term in range(ids.shape[0]):
+            if field.sizes[term]:
+                ids[term] = self.add(<const uint8_t*>field.addresses[term], field.sizes[term])
+        return ids.base
 
     def add_terms(self, terms):
         """Add the space-separated words of each post of `terms`; return (ids, each term's first id)."""
@@ -240,9 +229,10 @@ cdef str normal_form(str word, const uint8_t* kinds):
 cdef Field as_field(posts) except *:
     cdef const uintptr_t[::1] addresses = posts.addresses
     cdef const int64_t[::1] sizes = posts.sizes, row_starts = posts.row_starts
+    cdef const uint8_t[::1] widths = posts.widths
     if sizes.shape[0] == 0:
-        return Field(NULL, NULL, &row_starts[0])
-    return Field(&addresses[0], &sizes[0], &row_starts[0])
+        return Field(NULL, NULL, NULL, &row_starts[0])
+    return Field(&addresses[0], &sizes[0], &widths[0], &row_starts[0])
 
 
 def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cuts):
@@ -266,14 +256,18 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
             parts[t].complete = read_rows(
                 &parts[t], fields, n_fields, &kinds[0], cuts[t], cuts[t + 1], row_ends
             )
-        # The first thread's table becomes the common one. Spellings that normalising changes stay, unused.
-        words.table, parts[0].words = parts[0].words, words.table
-        alive = []
         for t in range(n_parts):
             if not parts[t].complete:
                 raise MemoryError("Out of memory while tokenising: pass fewer rows at a time.")
-            renumbering = words.merge(&parts[t].words if t else &words.table, &kinds[0])
-            alive.append(renumbering)
+        # The first thread's table becomes the common one. Spellings that normalising changes stay, unused.
+        words.table, parts[0].words = parts[0].words, words.table
+        numbers = [np.arange(len(words))]
+        for t in range(1, n_parts):
+            numbers.append(words.merge(&parts[t].words))
+        normal = words.normalize(&kinds[0])
+        for t in range(n_parts):
+            numbers[t] = normal[numbers[t]]
+            renumbering = numbers[t]
             parts[t].renumbering = &renumbering[0]
             parts[t].offset = n_ids
             n_ids += parts[t].ids.size // sizeof(int32_t)
@@ -285,4 +279,5 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
         for t in range(n_parts):
             close_table(&parts[t].words)
             free(parts[t].ids.data)
+            free(parts[t].encoded.data)
         free(parts)

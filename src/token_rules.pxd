@@ -1,6 +1,7 @@
 # What a token is. docs/text.md gives the rules in words; tests/text/twin.py gives them as one pattern.
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
 
 
 cdef enum:  # the kinds of character, numbered as in llpfast/text/characters.py
@@ -100,7 +101,24 @@ cdef inline void take_run(Reader* r, int kinds) noexcept nogil:
             return
 
 
+cdef inline void take_two_byte_letters(Reader* r) noexcept nogil:
+    """A short cut through words in Cyrillic, Greek, Arabic or Hebrew."""
+    cdef const uint8_t* at = r.at
+    cdef int size = r.size
+    cdef int limit = min(r.end - at - 1 + size, TOKEN_BYTES)
+    while size < limit and 0xC2 <= at[0] < 0xE0 and at[1] & 0xC0 == 0x80:
+        if r.kinds[(at[0] & 0x1F) << 6 | at[1] & 0x3F] != LETTER:
+            break
+        memcpy(r.token + size, at, 2)
+        size += 2
+        at += 2
+    r.at, r.size = at, size
+
+
 cdef inline void take_word(Reader* r) noexcept nogil:
+    take_two_byte_letters(r)
+    if r.at < r.end and r.at[0] == c' ':
+        return
     take_run(r, 1 << LETTER)
     cdef Character c = peek(r, r.at)
     cdef const uint8_t* end
@@ -165,6 +183,9 @@ cdef inline bint next_token(Reader* r) noexcept nogil:
     cdef const uint8_t* end
     r.size = 0
     while r.size == 0 and r.at < r.end:
+        if r.at[0] == c' ':
+            r.at += 1
+            continue
         c = peek(r, r.at)
         end = after_keycap(r, r.at)
         if end != r.at:
@@ -172,7 +193,7 @@ cdef inline bint next_token(Reader* r) noexcept nogil:
             write(r, b"\xe2\x83\xa3")
             r.at = end
         elif c.kind == LETTER:
-            if not take_link(r):
+            if lower(r.at[0]) not in (c'h', c'w') or not take_link(r):
                 take_word(r)
         elif c.kind == UNSPACED:
             take(r, c)

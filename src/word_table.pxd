@@ -100,13 +100,17 @@ cdef inline uint64_t long_hash(const uint8_t* word, int64_t size, uint64_t seed)
     return code << 8
 
 
-cdef inline bint spells(const WordTable* table, int32_t word, const uint8_t* text, int64_t size) noexcept nogil:
+cdef inline bint spells(
+    const WordTable* table, int32_t word, const uint8_t* text, int64_t size
+) noexcept nogil:
     cdef int64_t known_size
     cdef const uint8_t* known = spelling(table, word, &known_size)
     return known_size == size and memcmp(known, text, size) == 0
 
 
-cdef inline Slot* find_slot(const WordTable* table, const uint8_t* word, int64_t size, Slot* key) noexcept nogil:
+cdef inline Slot* find_slot(
+    const WordTable* table, const uint8_t* word, int64_t size, Slot* key
+) noexcept nogil:
     """The slot of a word that is not empty, or the free slot where it would go. Also fills in its key."""
     if size <= INLINE_BYTES:
         key.head = load(word) & 0xFFFFFFFFFFFFFFFFULL >> 8 * (8 - min(size, 8))
@@ -149,7 +153,9 @@ cdef inline bint grow_slots(WordTable* table, int64_t n_words) noexcept nogil:
     return True
 
 
-cdef inline int32_t insert(WordTable* table, Slot* slot, Slot key, const uint8_t* word, int64_t size) noexcept nogil:
+cdef inline int32_t insert(
+    WordTable* table, Slot* slot, Slot key, const uint8_t* word, int64_t size
+) noexcept nogil:
     if not (append(&table.text, word, size) and append(&table.ends, &table.text.size, sizeof(int64_t))):
         return 0
     table.n_words += 1

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SCHEMA = pa.schema({"term": pa.large_string(), "count": pa.int64()})
+from llpfast._tokenizer import Words
+from llpfast.text.posts import read_posts
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,43 @@ class TermCounts:
         """
         if not isinstance(max_terms, Integral) or max_terms < 1:
             raise ValueError(f"max_terms must be a positive integer; got {max_terms!r}.")
-        total = TermCounts(_SCHEMA.empty_table(), 0)
-        waiting: list[TermCounts] = []
-        n_waiting = 0
+        total = _Total()
+        n_documents = max_error = 0
         for part in parts:
-            waiting.append(part)
-            n_waiting += len(part.table)
-            # Adding only once as much waits as is held keeps the whole time linear.
-            if n_waiting >= len(total.table):
-                total, waiting, n_waiting = _add([total, *waiting], max_terms), [], 0
-        return _add([total, *waiting], max_terms) if waiting else total
+            total.add(part.table)
+            n_documents += part.n_documents
+            max_error += part.max_error
+            # Dropping terms only once as many again have come keeps the whole time linear.
+            if len(total.terms) > 2 * max_terms:
+                table, dropped = total.largest(max_terms)
+                max_error += dropped
+                total = _Total()
+                total.add(table)
+        table, dropped = total.largest(max_terms)
+        return TermCounts(table, n_documents, max_error + dropped)
 
 
-def _add(parts: list[TermCounts], max_terms: int) -> TermCounts:
-    stacked = pa.concat_tables(part.table for part in parts)
-    sums = stacked.group_by("term", use_threads=False).aggregate([("count", "sum")])
-    table = pa.table([sums["term"], sums["count_sum"]], schema=_SCHEMA)
-    max_error = sum(part.max_error for part in parts)
-    if len(table) > max_terms:
-        counts = table["count"].to_numpy()
-        kept = most_frequent(counts, max_terms)
-        max_error += int(counts[~kept].max())
-        table = table.filter(kept)
-    return TermCounts(table, sum(part.n_documents for part in parts), max_error)
+class _Total:
+    """A running count for each term."""
+
+    def __init__(self) -> None:
+        self.terms = Words()
+        self.counts = np.zeros(1, np.int64)
+
+    def add(self, table: pa.Table) -> None:
+        ids = self.terms.add_whole(read_posts(table["term"]))
+        if len(self.terms) > len(self.counts):
+            self.counts = np.pad(self.counts, (0, len(self.terms)))
+        np.add.at(self.counts, ids, table["count"].to_numpy())
+
+    def largest(self, n: int) -> tuple[pa.Table, int]:
+        """A table of at most `n` terms, and the highest count left out of it."""
+        counts = self.counts[1 : len(self.terms)]
+        table = pa.table({"term": self.terms.to_arrow()[1:], "count": counts})
+        if len(counts) <= n:
+            return table, 0
+        kept = most_frequent(counts, n)
+        return table.filter(kept), int(counts[~kept].max())
 
 
 def most_frequent(counts: np.ndarray, n: int) -> np.ndarray:

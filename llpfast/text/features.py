@@ -1,7 +1,7 @@
 """The transformer from texts to a sparse matrix."""
 
 from collections.abc import Collection, Hashable, Iterable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,11 @@ MAX_NGRAM = 10
 WEIGHTINGS = ("tfidf", "binary", "count")
 
 
-class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and 1 <= int(value) < 2**63
+
+
+class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn texts, or lists of each user's posts, into a sparse matrix of terms.
 
     `X` is a list, array, column or data frame. Each row is a text, a list of posts, or missing, which
@@ -201,32 +205,30 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return vocabulary.search(tokens, self.weighting == "count", scales)
 
     def _ngram_range(self) -> tuple[int, int]:
-        match self.ngram_range:
-            case "auto":
-                return 1, 2 if self.weighting == "tfidf" else 1
-            case (Integral() as shortest, Integral() as longest) if 1 <= int(shortest) <= int(longest) <= MAX_NGRAM:
-                return int(shortest), int(longest)
+        pair: Any = self.ngram_range
+        if isinstance(pair, str) and pair == "auto":
+            return 1, 2 if self.weighting == "tfidf" else 1
+        if np.shape(pair) == (2,) and all(map(_is_count, pair)) and pair[0] <= pair[1] <= MAX_NGRAM:
+            return int(pair[0]), int(pair[1])
         raise ValueError(
             f"ngram_range must be 'auto' or a pair with 1 <= shortest <= longest <= {MAX_NGRAM}, "
             f"such as (1, 2); got {self.ngram_range!r}."
         )
 
     def _min_rows(self, n_rows: int) -> int:
-        match self.min_df:
-            case "auto":
-                return min(max(n_rows // 5000, 2), 5)
-            case Integral() as count if int(count) >= 1:
-                return min(int(count), n_rows + 1)
-            case Real() as share if 0 < float(share) <= 1:
-                return max(1, int(np.ceil(round(float(share) * n_rows, 6))))
+        if self.min_df == "auto":
+            return min(max(n_rows // 5000, 2), 5)
+        if _is_count(self.min_df):
+            return int(self.min_df)
+        if isinstance(self.min_df, float | np.floating) and 0 < self.min_df <= 1:
+            return max(1, int(np.ceil(round(float(self.min_df) * n_rows, 6))))
         raise ValueError(f"min_df must be 'auto', a number of rows from 1, or a share in (0, 1]; got {self.min_df!r}.")
 
     def _check_parameters(self) -> None:
         if self.weighting not in WEIGHTINGS:
             raise ValueError(f"weighting must be one of {WEIGHTINGS}; got {self.weighting!r}.")
-        limit = self.max_features
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
-            raise ValueError(f"max_features must be a positive integer or None; got {limit!r}.")
+        if self.max_features is not None and not _is_count(self.max_features):
+            raise ValueError(f"max_features must be a positive integer or None; got {self.max_features!r}.")
         check_word_list("mask", self.mask)
         check_word_list("keep", self.keep)
         self._ngram_range()

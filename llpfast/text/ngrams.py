@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llpfast._ngrams import count_extensions, count_words
+from llpfast._ngrams import count_extensions, count_words, renumber
 from llpfast.text.counts import TermCounts
 from llpfast.text.phrases import Phrases
 from llpfast.text.tokens import Tokens
@@ -28,7 +28,7 @@ def count_ngrams(tokens: Tokens, ngram_range: tuple[int, int], min_rows: int) ->
     if longest > 1:
         ranks = np.zeros(len(tokens.words), np.int32)
         ranks[kept] = np.arange(1, len(kept) + 1)
-        prefixes = ids = ranks.take(tokens.ids)
+        prefixes = ids = renumber(tokens.ids, ranks, tokens.n_threads)
     for n in range(2, longest + 1):
         if n > 2:
             prefixes = Phrases.from_terms(terms).longest_ending(tokens)

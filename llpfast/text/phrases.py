@@ -43,7 +43,7 @@ class Phrases:
         return cls(words, *words.add_terms(read_posts(terms)))
 
     def _renumbering(self, tokens: Tokens) -> np.ndarray:
-        return self.words.numbers_of(tokens.words, len(tokens.cuts) - 1)
+        return self.words.numbers_of(tokens.words, tokens.n_threads)
 
     def search(self, tokens: Tokens, count: bool = False, scales: np.ndarray | None = None) -> sparse.csr_array:
         """Rows by phrases: ones, counts, or float32 `scales` brought to unit length in each row."""

@@ -1,6 +1,6 @@
-"""Whatever users hold their texts in, checked and found in memory as UTF-8."""
+"""Whatever users hold their texts in, checked and found in memory."""
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,29 +11,31 @@ from scipy import sparse
 
 from llpfast._posts import flatten_rows
 
-MAX_POST_BYTES = 100_000_000
+MAX_POST_LENGTH = 100_000_000
 MAX_ROWS = 2_000_000_000
 
 
 @dataclass(frozen=True)
 class Posts:
-    """Post p is sizes[p] bytes of UTF-8 at addresses[p], in memory that `owner` keeps alive.
+    """Post p is sizes[p] units at addresses[p], in memory that `owner` keeps alive.
 
+    The units are bytes of UTF-8 if widths[p] is 0, and otherwise code points of that many bytes.
     Row r has posts row_starts[r]:row_starts[r + 1].
     """
 
     addresses: np.ndarray
     sizes: np.ndarray
+    widths: np.ndarray
     row_starts: np.ndarray
     owner: object
 
-    def bytes_before_rows(self) -> np.ndarray:
+    def size_before_rows(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.sizes)])[self.row_starts]
 
 
 def read_columns(X: Any, text_column: Hashable = None, follows_column: Hashable = None) -> tuple[Posts, Posts | None]:
     """The posts of `X`, and its followed accounts if `follows_column` names some."""
-    if not hasattr(X, "columns"):
+    if not hasattr(type(X), "columns"):  # a Series has its index labels as attributes
         if follows_column is not None:
             raise TypeError(
                 f"follows_column={follows_column!r} needs a data frame with that column; got a {type(X).__name__}."
@@ -61,19 +63,14 @@ def read_posts(rows: Any, accounts: bool = False) -> Posts:
         if column is not None:
             rows = column.to_pylist()
         values = rows.tolist() if hasattr(rows, "tolist") else list(rows)
-        try:
-            posts = Posts(*flatten_rows(values, accounts, MAX_POST_BYTES))
-        except OverflowError as error:
-            raise _too_long(error.args[0]) from None
-    if posts.sizes.max(initial=0) > MAX_POST_BYTES:
-        raise _too_long(int(np.searchsorted(posts.row_starts, posts.sizes.argmax(), "right")) - 1)
+        posts = Posts(*flatten_rows(values, accounts))
+    if posts.sizes.max(initial=0) > MAX_POST_LENGTH:
+        row = np.searchsorted(posts.row_starts, posts.sizes.argmax(), "right") - 1
+        raise ValueError(
+            f"Row {row} has a text of length {posts.sizes.max():,}, and the limit is {MAX_POST_LENGTH:,}. "
+            "Pass it as a list of shorter posts."
+        )
     return posts
-
-
-def _too_long(row: int) -> ValueError:
-    return ValueError(
-        f"Row {row} has a text of more than {MAX_POST_BYTES:,} bytes. Pass it as a list of shorter posts."
-    )
 
 
 def _check_container(rows: Any) -> None:
@@ -86,7 +83,7 @@ def _check_container(rows: Any) -> None:
         or getattr(rows, "ndim", 1) == 0
     ):
         raise TypeError(f"Expected a list, array or column of texts, one for each row; got a {type(rows).__name__}.")
-    if hasattr(rows, "__len__") and len(rows) > MAX_ROWS:
+    if isinstance(rows, Sized) and len(rows) > MAX_ROWS:
         raise ValueError(f"Got {len(rows):,} rows; pass at most {MAX_ROWS:,} at a time.")
 
 
@@ -96,7 +93,7 @@ def _arrow_column(rows: Any) -> pa.ChunkedArray | None:
         return rows
     if isinstance(rows, pa.Array):
         return pa.chunked_array([rows])
-    if hasattr(rows, "to_arrow"):  # Polars
+    if hasattr(type(rows), "to_arrow"):  # Polars
         return _arrow_column(rows.to_arrow())
     dtype = getattr(rows, "dtype", None)
     if getattr(dtype, "storage", "").startswith("pyarrow"):  # pandas
@@ -123,4 +120,4 @@ def _arrow_posts(column: pa.ChunkedArray, accounts: bool) -> Posts | None:
         starts = np.frombuffer(offsets, np.int64, len(chunk), 8 * chunk.offset)
         addresses.append(starts.astype(np.uintp) + (text.address if text else 0))
     sizes = pc.binary_length(posts).fill_null(0).to_numpy()
-    return Posts(np.concatenate(addresses), sizes, row_starts, posts)
+    return Posts(np.concatenate(addresses), sizes, np.zeros(len(sizes), np.uint8), row_starts, posts)

@@ -28,6 +28,10 @@ class Tokens:
     def n_rows(self) -> int:
         return len(self.row_starts) - 1
 
+    @property
+    def n_threads(self) -> int:
+        return len(self.cuts) - 1
+
     def without_breaks(self) -> tuple[np.ndarray, np.ndarray]:
         """`ids` and `row_starts` of the words alone."""
         positions = np.flatnonzero(self.ids)
@@ -40,9 +44,9 @@ class Tokens:
 
 
 def read_tokens(posts: Posts, accounts: Posts | None = None, n_threads: int | None = None) -> Tokens:
-    work = posts.bytes_before_rows()
+    work = posts.size_before_rows()
     if accounts is not None:
-        work += accounts.bytes_before_rows()
+        work += accounts.size_before_rows()
     cuts = np.searchsorted(work, np.linspace(0, work[-1], resolve_threads(n_threads, work[-1]) + 1))
     cuts[-1] = len(work) - 1
     return Tokens(*_tokenizer.read_tokens(posts, accounts, character_kinds(), cuts), cuts)

@@ -111,7 +111,7 @@ def test_one_transformer_serves_several_threads(users):
     features = TextFeatures().fit(users)
     expected = features.transform(users)
     with ThreadPoolExecutor(4) as pool:
-        assert all((X != expected).nnz == 0 for X in pool.map(features.transform, [users] * 16))
+        assert all((expected != X).nnz == 0 for X in pool.map(features.transform, [users] * 16))
 
 
 def test_follows_in_a_pipeline():

@@ -22,7 +22,7 @@ POSTS = [["año", "b"], None, [], ["b c", None, "b"]]
         np.array(TEXTS, dtype=object),
         np.array([text or "" for text in TEXTS]),
         np.array(TEXTS, dtype=object)[:, None],
-        pd.Series(TEXTS, index=[3, 2, 1, 0]),
+        pd.Series(TEXTS, index=["columns", "to_arrow", "b", "a"]),
         *(pd.Series(TEXTS, dtype=kind) for kind in (object, "category", "string[python]", "string[pyarrow]")),
         pd.Series(POSTS),
         pd.Series(POSTS, dtype=pd.ArrowDtype(pa.list_(pa.string()))),
@@ -80,8 +80,8 @@ def test_what_is_not_text(rows, error, message):
 @pytest.mark.parametrize("letter", "aé")
 @pytest.mark.parametrize("container", [list, pa.array])
 def test_overlong_post(letter, container, monkeypatch):
-    monkeypatch.setattr("llpfast.text.posts.MAX_POST_BYTES", 100)
-    with pytest.raises(ValueError, match="Row 2 has a text of more than 100 bytes"):
+    monkeypatch.setattr("llpfast.text.posts.MAX_POST_LENGTH", 100)
+    with pytest.raises(ValueError, match="Row 2 has a text of length .* limit is 100"):
         TextFeatures().fit(container([["a", "b"], [], [letter * 101]]))
 
 

@@ -44,7 +44,7 @@ DROPPED = re.compile(f"(?!\u200d{EMOJI}){INVISIBLE}")
 
 def twin_tokens(text):
     tokens = []
-    for match in TOKEN.finditer(text.encode(errors="replace").decode()):
+    for match in TOKEN.finditer(text):
         kind = "word" if match["word"] else match.lastgroup
         token = PREFIXES.get(kind, "") + DROPPED.sub("", match[kind]) + ("'t" if match["t"] else "")
         if kind != "emoji":

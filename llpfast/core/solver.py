@@ -1,7 +1,9 @@
 """SciPy's L-BFGS-B, for any smooth function of one vector."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,12 @@ class Iterate:
     value: float
     steepest: float  # the largest entry of the gradient
     n_iter: int
+
+
+# Checkpoints set this to a function of (objective, settings, solve), which may know the result of `solve()` already.
+shortcut: ContextVar[Callable[[Objective, Any, Callable[[], Iterate]], Iterate] | None] = ContextVar(
+    "shortcut", default=None
+)
 
 
 class _Run:
@@ -75,7 +83,19 @@ def minimize(
     further, or when `callback`, which sees every iterate, returns True.
     """
     check_parameter_count(len(start))
+    solve = partial(_solve, objective, start, max_iter, tol, callback, n_threads)
+    known = shortcut.get()
+    return known(objective, (start, max_iter, tol), solve) if known and not callback else solve()
 
+
+def _solve(
+    objective: Objective,
+    start: np.ndarray,
+    max_iter: int,
+    tol: float,
+    callback: Callable[[Iterate], Any] | None,
+    n_threads: int | None,
+) -> Iterate:
     def on_iterate(_: np.ndarray) -> None:
         run.accept()
         if (callback and callback(run.best)) or run.best.steepest <= tol:

@@ -225,7 +225,7 @@ def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Se
     if labelled is not None:
         return labelling.add_labelled(posts, labelled, inputs.labels, reader)
     if label:
-        labelling.check_one_label_each(posts, label, inputs.posts)
+        labelling.check_labels(posts, label, as_list(inputs.posts)[0])
     return posts, posts.details[label] if label else None
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
-import llpfast
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.io.atomic import PathLike, atomic_output, check_output
@@ -17,6 +16,9 @@ from llpfast.io.joining import Inputs, Joined, check
 from llpfast.io.model_file import save
 from llpfast.io.reader import progress_bar
 from llpfast.io.store import build_store, checkpoint, spool_posts
+from llpfast.models.llp_classifier import LLPClassifier
+from llpfast.models.paper import paper_model
+from llpfast.rationales import RationaleClassifier
 from llpfast.text import TextFeatures
 
 N_TERMS = 10
@@ -138,8 +140,8 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) ->
                 "Keywords alone do not tell how common each class is. Pass your best guess, as in "
                 "--class-shares yes=0.2,no=0.8, or add --labels or bags."
             )
-        return llpfast.RationaleClassifier(features=TextFeatures()).set_params(**settings)
-    classifier = llpfast.paper_model(name, **settings) if name else llpfast.LLPClassifier().set_params(**settings)
+        return RationaleClassifier(features=TextFeatures()).set_params(**settings)
+    classifier = paper_model(name, **settings) if name else LLPClassifier().set_params(**settings)
     if not inputs.text:
         return classifier
     return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)

@@ -1,0 +1,136 @@
+"""The workers' side: an actor that keeps one share of the rows, and passes jobs down a tree and results up.
+
+Actors rather than tasks, because a fit makes thousands of short passes over data that never moves, and a task's
+round trip through the scheduler costs more than many of those passes.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from llpfast.core.objective import Parameters
+
+Merge = Callable[[Iterable[Any]], Any]
+
+
+class SeatLostError(ConnectionError):
+    """A seat does not answer, or no longer has what a job needs."""
+
+
+class SameModel(NamedTuple):
+    """Stands for the `Parameters` of the last job: a backward pass has those of its forward pass."""
+
+    key: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """Compute `function(held[source], *args)`; keep it as `target`, or else return it through `merge`."""
+
+    function: Callable[..., Any]
+    source: int | None
+    args: tuple[Any, ...]
+    keep: frozenset[int]  # all else that the seat holds is dropped afterwards
+    target: int | None = None
+    merge: Merge | None = None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A job, pickled once for all seats and without copying its arrays.
+
+    The seat opens it, so that a function that the worker cannot import is an error and not a broken connection.
+    """
+
+    header: bytes
+    buffers: list[np.ndarray]
+
+    @classmethod
+    def of(cls, job: Job) -> "Parcel":
+        from distributed.protocol.pickle import dumps
+
+        buffers: list[Any] = []
+        header = dumps(job, buffer_callback=buffers.append)
+        return cls(header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+
+    def open(self) -> Job:
+        from distributed.protocol.pickle import loads
+
+        return loads(self.header, buffers=self.buffers)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A seat, and those that it passes a job on to."""
+
+    address: str
+    key: str
+    children: tuple["Branch", ...] = ()
+
+
+def grow_tree(seats: Sequence[Branch], fan_out: int) -> tuple[Branch, ...]:
+    """At most `fan_out` branches, in which each seat comes before its children and the order is kept."""
+    runs = (seats[len(seats) * i // fan_out : len(seats) * (i + 1) // fan_out] for i in range(fan_out))
+    return tuple(Branch(run[0].address, run[0].key, grow_tree(run[1:], fan_out)) for run in runs if run)
+
+
+async def ask(rpc: Callable[[str], Any], seat: Branch, method: str, *args: Any) -> Any:
+    """Call a seat's method, with the message that a Dask `Actor` sends. An `Actor` never reports some failures."""
+    from distributed.protocol import to_serialize
+
+    try:
+        reply = await rpc(seat.address).actor_execute(
+            function=method, actor=seat.key, args=list(map(to_serialize, args))
+        )
+    except (OSError, KeyError) as error:  # the second, from a worker that has restarted
+        raise SeatLostError(f"{seat.address}: {error!r}") from error
+    if reply["status"] != "OK":
+        raise reply["exception"]
+    return reply["result"]
+
+
+class Seat:
+    def __init__(self, n_threads: int) -> None:
+        self.held: dict[int, Any] = {}
+        self.model: Parameters | None = None
+        # One thread, so that jobs keep their order. Its kernels use as many as Dask gave the worker.
+        self.executor = ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(n_threads, "openmp"))
+
+    async def holdings(self) -> list[int]:
+        return await self._in_turn(lambda: list(self.held))
+
+    async def run(self, parcel: Parcel, children: tuple[Branch, ...]) -> Any:
+        from distributed import get_worker
+
+        job = parcel.open()
+        below = [ask(get_worker().rpc, child, "run", parcel, child.children) for child in children]
+        results = await asyncio.gather(self._in_turn(self._do, job), *below)
+        return await self._in_turn(job.merge, results) if job.merge and children else results[0]
+
+    async def _in_turn(self, function: Callable[..., Any], *args: Any) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self.executor, function, *args)
+
+    def _do(self, job: Job) -> Any:
+        if job.source is not None and job.source not in self.held:
+            raise SeatLostError("a worker has lost its rows")
+        source = None if job.source is None else self.held[job.source]
+        self.held = {name: value for name, value in self.held.items() if name in job.keep}
+        result = job.function(source, *map(self._resolve, job.args))
+        if job.target is None:
+            return result
+        self.held[job.target] = result
+        return None
+
+    def _resolve(self, argument: Any) -> Any:
+        if isinstance(argument, Parameters):
+            self.model = argument
+        if not isinstance(argument, SameModel):
+            return argument
+        if self.model is None or self.model.key != argument.key:
+            raise SeatLostError("a worker has lost the model")
+        return self.model

@@ -1,0 +1,172 @@
+"""Cut a corpus or a matrix into parts that fit in memory, and turn parts into shards."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.base import clone
+
+from llpfast.core.checks import check_matrix
+from llpfast.io.store.checkpoints import digest
+from llpfast.text import TermCounts, TextFeatures
+from llpfast.text.posts import read_columns
+
+T = TypeVar("T")
+
+PART_BYTES = 8 << 20
+# Memory for a row's scores and components, in stored values.
+ROW_COST = 32
+MAX_FEATURES = 1_000_000
+# How many candidate terms are counted for each one that may be kept.
+CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Slices(Sequence[Any]):
+    """X[bounds[i]:bounds[i + 1]], cut when asked for."""
+
+    X: Any
+    bounds: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return _cut(self.X, self.bounds[index], self.bounds[index + 1])
+
+
+def _cut(X: Any, start: int, stop: int) -> Any:
+    part = getattr(X, "iloc", X)[start:stop]
+    # A slice of an Arrow array would be pickled with the buffers of the whole.
+    copied = isinstance(part, pd.Series | pd.DataFrame | pa.Array | pa.ChunkedArray | pa.Table)
+    return part.take(np.arange(len(part))) if copied else part
+
+
+def split(X: Any, features: TextFeatures | None, shard_size: int, multiple: int = 1) -> Sequence[Any]:
+    """Parts of X, or the functions that load them. A matrix's parts are equal, and a `multiple` in number."""
+    if not isinstance(shard_size, Integral) or not 1 <= shard_size <= 2**30:
+        raise ValueError(f"shard_size must be a whole number from 1 to 2**30; got {shard_size!r}.")
+    if features is not None and not isinstance(features, TextFeatures):
+        raise TypeError(f"features must be a TextFeatures, or None for a matrix; got a {type(features).__name__}.")
+    if isinstance(X, list | tuple) and X and all(map(callable, X)):
+        return X
+    if features is not None:
+        return Slices(X, _text_bounds(X, features))
+    if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2 or 0 in X.shape:
+        X = _as_matrix(X)
+    steps = np.arange(X.shape[0] + 1)
+    loads = X.indptr + ROW_COST * steps if sparse.issparse(X) else (X.shape[1] + ROW_COST) * steps
+    n_parts = min(-(-loads[-1] // (shard_size * multiple)) * multiple, X.shape[0])
+    return Slices(X, np.unique(np.searchsorted(loads, np.linspace(0, loads[-1], n_parts + 1))).tolist())
+
+
+def _text_bounds(X: Any, features: TextFeatures) -> list[int]:
+    """Each part's length is judged from the one before, since rows range from a tweet to a life's posts."""
+    if isinstance(X, str | bytes) or sparse.issparse(X) or not (hasattr(X, "__getitem__") and hasattr(X, "__len__")):
+        raise TypeError(
+            f"X must be a list, array or column of texts, or a list of functions that load them; "
+            f"got a {type(X).__name__}."
+        )
+    if not len(X):
+        raise ValueError("X has no rows.")
+    bounds, step = [0], 64
+    while bounds[-1] < len(X):
+        bounds.append(min(bounds[-1] + step, len(X)))
+        columns = read_columns(_cut(X, *bounds[-2:]), features.text_column, features.follows_column)
+        size = sum(int(posts.sizes.sum()) + posts.row_starts.nbytes for posts in columns if posts)
+        step = max(1, min(4 * step, step * PART_BYTES // size))
+    return bounds
+
+
+def _is_empty(part: Any) -> bool:
+    return (part.shape[0] if hasattr(part, "shape") else len(part)) == 0
+
+
+def _as_matrix(part: Any) -> Any:
+    try:
+        return check_matrix(part)[0]
+    except ValueError as error:
+        if "holds text" in str(error):
+            raise ValueError("X holds text, not numbers. Pass features=TextFeatures() as well.") from None
+        raise
+
+
+def load(part: Any) -> Any:
+    return part() if callable(part) else part
+
+
+def matrix_arrays(X: Any) -> list[np.ndarray]:
+    return [X.data[: X.nnz], X.indices[: X.nnz], X.indptr] if sparse.issparse(X) else [X]
+
+
+def part_digest(part: Any, features: TextFeatures | None) -> str:
+    if features is not None or _is_empty(part):
+        # Equal pickles mean equal texts, in whatever container. These bytes are only hashed.
+        return digest(np.frombuffer(pickle.dumps(part, protocol=5), np.uint8))
+    X = _as_matrix(part)
+    return digest(X.shape, matrix_arrays(X))
+
+
+def fit_features(features: TextFeatures, count: Callable[[TextFeatures, int], TermCounts]) -> TextFeatures:
+    """`features` if it is fitted; else a copy, with a bounded vocabulary, fitted to `count(copy, max_terms)`."""
+    if hasattr(features, "terms_"):
+        return features
+    features = clone(features)
+    features._check_parameters()
+    limit = features.max_features or MAX_FEATURES
+    return features.set_params(max_features=limit).fit_counts(count(features, CANDIDATES * max(limit, MAX_FEATURES)))
+
+
+def count_terms(parts: Iterable[Any], features: TextFeatures, max_terms: int) -> TermCounts:
+    return TermCounts.merge((features.count_terms(load(part)) for part in parts), max_terms)
+
+
+def groups(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Runs of items whose sizes add up to at most `limit`, unless one alone is larger."""
+    group: list[T] = []
+    total = 0
+    for item in items:
+        if group and total + size(item) > limit:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size(item)
+    if group:
+        yield group
+
+
+def make_shards(
+    parts: Iterable[Any], features: TextFeatures | None, shard_size: int
+) -> Iterator[tuple[Any, list[int]]]:
+    """Each shard's matrix, or None if it has no rows, and the lengths of the parts that went into it."""
+
+    def matrix(part: Any) -> Any:
+        part = load(part)
+        if _is_empty(part):
+            return np.empty((0, 0))
+        return _as_matrix(part) if features is None else features.transform(part)
+
+    def stack(group: list[Any]) -> tuple[Any, list[int]]:
+        lengths, filled = [X.shape[0] for X in group], [X for X in group if X.shape[0]]
+        group.clear()
+        check_widths(X.shape[1] for X in filled)
+        if len(filled) < 2:
+            return next(iter(filled), None), lengths
+        if any(map(sparse.issparse, filled)):
+            return sparse.vstack(list(map(sparse.csr_array, filled)), format="csr"), lengths
+        return np.vstack(filled), lengths
+
+    return map(stack, groups(map(matrix, parts), lambda X: X.size + ROW_COST * X.shape[0], shard_size))
+
+
+def check_widths(widths: Iterable[int]) -> None:
+    for a, b in pairwise(widths):
+        if a != b:
+            raise ValueError(f"One part of X has {a:,} columns and another {b:,}. All need the same columns.")

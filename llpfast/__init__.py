@@ -1,9 +1,34 @@
 """Train a classifier of individuals from the known proportions of groups."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+
+def _load_openmp() -> None:
+    """Load the OpenMP runtime with a short spin; it reads the setting once.
+
+    By default its idle threads spin for milliseconds. On a busy machine they then hold the core that their partner
+    needs, and a fit can take 50 times as long.
+    """
+    chosen = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if not chosen:
+        os.environ["GOMP_SPINCOUNT"] = "10000"
+    try:
+        import_module("llpfast._runtime")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{os.path.dirname(__file__)} holds llpfast's sources, but not its compiled extensions. "
+            "Run Python from outside the checkout, or install it with `pip install -e .`."
+        ) from error
+    finally:
+        if not chosen:
+            del os.environ["GOMP_SPINCOUNT"]
+
+
+_load_openmp()
 
 # Names load on first use, so that the command line starts without SciPy or scikit-learn.
 _HOMES = {

@@ -4,9 +4,7 @@ from numpy import ndarray
 
 vector_bytes: int
 
-def pack(
-    operand: ndarray, order: ndarray | None, scale: ndarray | None, packed: ndarray, n_threads: int
-) -> None: ...
+def pack(operand: ndarray, order: ndarray | None, scale: ndarray | None, packed: ndarray, n_threads: int) -> None: ...
 def multiply(
     tiled: Any, packed: ndarray, scratch: ndarray, order: ndarray | None, scale: ndarray | None, out: ndarray
 ) -> None: ...

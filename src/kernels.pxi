@@ -20,6 +20,8 @@ cdef extern from "simd.h" nogil:
         pass
     ctypedef struct f32xN:
         pass
+    f64xN lanes_widen(const float* floats)
+    double lanes_get(f64xN a, int i)
     void lanes_clear(...)
     void lanes_add(...)
     void lanes_add_scaled(...)

@@ -1,6 +1,9 @@
 /* Vector types and the few operations on them that Cython cannot spell. GCC and Clang. */
 #include <stdint.h>
 #include <string.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 
 #ifdef __AVX512F__
 #define VECTOR_BYTES 64
@@ -13,7 +16,16 @@ typedef double f64x2 __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double f64x4 __attribute__((vector_size(32), aligned(8), may_alias));
 typedef double f64xN __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
 typedef float f32xN __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+typedef float f32_half __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));
 
+#ifdef __AVX512F__
+#define lanes_widen(floats) _mm512_cvtps_pd(_mm256_loadu_ps(floats))
+#elif defined __AVX2__
+#define lanes_widen(floats) _mm256_cvtps_pd(_mm_loadu_ps(floats))
+#else
+#define lanes_widen(floats) __builtin_convertvector(*(const f32_half *)(floats), f64xN)
+#endif
+#define lanes_get(a, i) ((a)[i])
 #define lanes_clear(a) ((a) = (__typeof__(a)){0})
 #define lanes_add(a, b) ((a) += (b))
 #define lanes_add_scaled(a, b, scale) ((a) += (b) * (scale))

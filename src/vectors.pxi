@@ -2,34 +2,43 @@
 
 cdef enum:
     PIECE = 2048
-    LANES = 16
-
-ctypedef fused other_t:
-    float
-    double
+    LANES = VECTOR_BYTES // 8
 
 
-cdef inline double _dot(const floating* x, const other_t* y, Py_ssize_t n) noexcept nogil:
+cdef inline void _add_products(f64xN* total, const floating* x, const double* y, Py_ssize_t i) noexcept nogil:
+    cdef f64xN values
+    if floating is float:
+        values = lanes_widen(x + i)
+    else:
+        values = (<const f64xN*>(x + i))[0]
+    if y:
+        lanes_add_scaled(total[0], values, (<const f64xN*>(y + i))[0])
+    else:
+        lanes_add(total[0], values)
+
+
+cdef inline double _dot(const floating* x, const double* y, Py_ssize_t n) noexcept nogil:
     """The inner product in float64, or the sum of x if y is NULL."""
-    cdef double lanes[LANES]
+    cdef f64xN a, b
     cdef double total = 0
     cdef Py_ssize_t i = 0, j
-    if n >= LANES:
+    if n >= 2 * LANES:
+        lanes_clear(a)
+        lanes_clear(b)
+        while i + 2 * LANES <= n:
+            _add_products(&a, x, y, i)
+            _add_products(&b, x, y, i + LANES)
+            i += 2 * LANES
+        lanes_add(a, b)
         for j in range(LANES):
-            lanes[j] = 0
-        while i + LANES <= n:
-            for j in range(LANES):
-                lanes[j] += <double>x[i + j] * y[i + j] if y else x[i + j]
-            i += LANES
-        for j in range(LANES // 4):
-            total += (lanes[j] + lanes[j + 4]) + (lanes[j + 8] + lanes[j + 12])
+            total += lanes_get(a, j)
     for j in range(i, n):
-        total += <double>x[j] * y[j] if y else x[j]
+        total += x[j] * y[j] if y else x[j]
     return total
 
 
 cdef inline double _sum(const double* x, Py_ssize_t n) noexcept nogil:
-    return _dot(x, <const double*>NULL, n)
+    return _dot(x, NULL, n)
 
 
 cdef inline Py_ssize_t _pieces(Py_ssize_t n) noexcept nogil:

@@ -89,13 +89,9 @@ def check_matrix(X: Any, n_threads: int | None = None) -> tuple[Any, float, floa
     check_parameter_count(X.shape[1])
     low, high = map(float, _extremes(values, n_threads))
     if not np.isfinite([low, high]).all():
-        raise ValueError(
-            f"X contains {'NaN' if np.isnan(low) else 'infinity'}. Fill in or drop those values."
-        )
+        raise ValueError(f"X contains {'NaN' if np.isnan(low) else 'infinity'}. Fill in or drop those values.")
     if max(-low, high) > MAX_MAGNITUDE:
-        raise ValueError(
-            f"X contains {max(low, high, key=abs):g}, past the limit of {MAX_MAGNITUDE:g}. Rescale it."
-        )
+        raise ValueError(f"X contains {max(low, high, key=abs):g}, past the limit of {MAX_MAGNITUDE:g}. Rescale it.")
     return X, low, high
 
 

@@ -1,4 +1,4 @@
-"""Coordinates in which the solver does not stall on a table's unscaled columns."""
+"""The scale of the columns, and coordinates in which the solver does not stall on a table's large ones."""
 
 import numpy as np
 
@@ -14,17 +14,22 @@ def _moments(block: Block, member_weights: np.ndarray) -> tuple[np.ndarray, np.n
     return np.array(weights.sum()), block.X.tdot(weights), block.X.squared().tdot(weights)
 
 
+def column_moments(data: Data, member_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and mean square, given the weight of one member of each bag."""
+    total, sums, squares = data.total(_moments, member_weights)
+    return sums / total, squares / total
+
+
 def column_coordinates(
     data: Data, member_weights: np.ndarray, centred: bool
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """`BagObjective`'s scale and centre, given the weight of one member of each bag.
+    """`BagObjective`'s scale and centre, or None twice if no column needs them.
 
     Columns within [-1, 1], such as terms, are left alone: shrinking their steps would only slow the solver.
     """
     if data.total(_magnitude, merge=np.maximum) <= 1:
         return None, None
-    total, sums, squares = data.total(_moments, member_weights)
-    mean, square = sums / total, squares / total
+    mean, square = column_moments(data, member_weights)
     large = square > 1 + 1e-6
     if not large.any():
         return None, None

@@ -95,9 +95,7 @@ def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | No
         X = check_matrix(X)[0]
     n_rows = X.shape[0]
     if n_rows != membership.shape[0]:
-        raise ValueError(
-            f"X has {n_rows:,} rows but y describes {membership.shape[0]:,}; they must be the same rows."
-        )
+        raise ValueError(f"X has {n_rows:,} rows but y describes {membership.shape[0]:,}; they must be the same rows.")
     if isinstance(X, RowSource):
         return X.prepare(membership, all_rows, n_threads)
     return InMemory(Block.build(X, membership, all_rows, n_threads), n_rows)

@@ -39,9 +39,7 @@ class SparseMatrix:
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
-        return self._product(
-            self.by_row, W, self.shape, (self.order, self.column_scale), (None, self.row_scale)
-        )
+        return self._product(self.by_row, W, self.shape, (self.order, self.column_scale), (None, self.row_scale))
 
     def tdot(self, R: np.ndarray) -> np.ndarray:
         """X' R, for R of shape (n_rows,) or (n_rows, k)."""
@@ -134,17 +132,13 @@ def _rank_one(X: Any, values: np.ndarray, n_threads: int) -> tuple[np.ndarray, n
     def attempt(n_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
         columns, rows = column_scales(indices, values, indptr[: n_rows + 1], X.shape[1]), np.empty(n_rows)
         fits = map_ranges(
-            lambda start, stop: row_scales(
-                indices, values, indptr[start:], columns, tolerance, rows[start:stop]
-            ),
+            lambda start, stop: row_scales(indices, values, indptr[start:], columns, tolerance, rows[start:stop]),
             n_rows,
             n_threads,
             n_threads,
         )
         # Extreme scales would overflow a float32 product.
-        return (
-            (rows, columns) if all(fits) and 1e-6 < abs(columns).min() <= abs(columns).max() < 1e6 else None
-        )
+        return (rows, columns) if all(fits) and 1e-6 < abs(columns).min() <= abs(columns).max() < 1e6 else None
 
     # Other matrices fail on their first rows, at little cost.
     return attempt(X.shape[0] // 100) and attempt(X.shape[0])

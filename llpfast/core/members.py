@@ -31,8 +31,7 @@ class Members:
         row_pairs = np.empty_like(places)
         row_pairs[columns.data] = places
         pair_rows, row_starts, row_bags = (
-            np.ascontiguousarray(array, np.int32)
-            for array in (columns.indices, membership.indptr, membership.indices)
+            np.ascontiguousarray(array, np.int32) for array in (columns.indices, membership.indptr, membership.indices)
         )
         return cls(columns.indptr.astype(np.int64), pair_rows, row_starts, row_bags, row_pairs)
 
@@ -44,9 +43,7 @@ class Members:
     def membership(self) -> sparse.csr_array:
         """Ones, of shape (rows, bags)."""
         ones = np.ones(len(self.row_bags), np.float32)
-        return sparse.csr_array(
-            (ones, self.row_bags, self.row_starts), (len(self.row_starts) - 1, self.n_bags)
-        )
+        return sparse.csr_array((ones, self.row_bags, self.row_starts), (len(self.row_starts) - 1, self.n_bags))
 
     def sum(self, row_values: np.ndarray) -> np.ndarray:
         """Each bag's sum of its rows' values, in float64."""
@@ -68,9 +65,7 @@ def arrange_members(membership: Any, all_rows: bool) -> tuple[np.ndarray, Member
     """
     n_pairs, n_bags = membership.nnz, membership.shape[1]
     if n_pairs > MAX_ROWS:
-        raise ValueError(
-            f"The bags have {n_pairs:,} members; one matrix may have {MAX_ROWS:,}. Use a feature store."
-        )
+        raise ValueError(f"The bags have {n_pairs:,} members; one matrix may have {MAX_ROWS:,}. Use a feature store.")
     counts = np.diff(membership.indptr)
     if counts.max() <= 1:
         columns = _by_bag(membership.indptr, membership.indices, n_bags, np.empty(n_pairs, bool))

@@ -35,9 +35,7 @@ def _bag_pass(block: Block, model: Parameters) -> kernels.BagPass:
         scores = block.X.dot(model.weights)
         block.memo["scores"] = model.key, scores
     n_threads = resolve_threads(block.X.n_threads, 10 * len(block.members.row_bags) * scores.shape[1])
-    return kernels.BagPass(
-        block.members, scores, model.intercept, model.bias, model.factors, model.softmax, n_threads
-    )
+    return kernels.BagPass(block.members, scores, model.intercept, model.bias, model.factors, model.softmax, n_threads)
 
 
 def _forward(block: Block, model: Parameters, shift: np.ndarray | None, peaks: bool) -> np.ndarray:
@@ -108,9 +106,7 @@ class BagObjective:
         self.n_threads = resolve_threads(n_threads, self.size)
         self.inverse_sizes = 1 / np.maximum(data.total(_sizes), 1)[:, None]
         self.bag_roots = np.sqrt(np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None]
-        self.bag_scale = np.divide(
-            1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0
-        )
+        self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
 
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (
@@ -168,9 +164,7 @@ class BagObjective:
             )
         if per_bag.size:
             scaled, own = by_bag[:, self.first_free :] * self.bag_scale, x[self.n_weights : self.n_penalised]
-            value += kernels.add_ridge(
-                scaled.ravel(), own, float(self.alpha), per_bag.ravel(), self.n_threads
-            )
+            value += kernels.add_ridge(scaled.ravel(), own, float(self.alpha), per_bag.ravel(), self.n_threads)
         if self.fit_intercept:
             intercept[:] = by_bag[:, : self.n_outputs].sum(axis=0)
         if self.centre is not None:

@@ -56,9 +56,7 @@ class _Run:
         steepest = kernels.largest(gradient, self.n_threads)
         # SciPy would report success.
         if not np.isfinite(value + steepest):
-            raise ValueError(
-                f"The objective is {value} and its gradient {steepest}. Rescale the features or weights."
-            )
+            raise ValueError(f"The objective is {value} and its gradient {steepest}. Rescale the features or weights.")
         self.trial = Iterate(x, float(value), steepest, self.n_iter)
         self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient
 
@@ -102,13 +100,9 @@ def _solve(
             raise StopIteration
 
     with serial_blas():
-        run = _Run(
-            objective, np.ascontiguousarray(start, np.float64), resolve_threads(n_threads, 2 * len(start))
-        )
+        run = _Run(objective, np.ascontiguousarray(start, np.float64), resolve_threads(n_threads, 2 * len(start)))
         if max_iter > 0 and run.best.steepest > tol:
             # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
             options = {"maxiter": max_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
-            optimize.minimize(
-                run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options
-            )
+            optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
     return run.best

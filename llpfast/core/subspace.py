@@ -54,18 +54,14 @@ class Subspace:
             self._compress()
         known, floor = np.zeros(DIMENSION), max(magnitude * 1e-12, 1e-300)
         while magnitude > floor:
-            products = kernels.append_vector(
-                self.vectors[: self.rank + 1], vector, 1 / magnitude, self.n_threads
-            )
+            products = kernels.append_vector(self.vectors[: self.rank + 1], vector, 1 / magnitude, self.n_threads)
             inside = self.mixing @ products[:-1]
             known += magnitude * inside @ self.axes[: self.rank]
             weights = inside @ self.mixing
             outside = np.sqrt(max(products[-1] - inside @ inside, 0))
             if outside * MAX_MAGNIFICATION > np.sqrt(products[-1] * (1 + weights @ weights)):
                 known += magnitude * outside * self.axes[self.rank]
-                self.mixing = np.block(
-                    [[self.mixing, np.zeros((self.rank, 1))], [-weights / outside, 1 / outside]]
-                )
+                self.mixing = np.block([[self.mixing, np.zeros((self.rank, 1))], [-weights / outside, 1 / outside]])
                 break
             # Nearly in the span: take that part out in float64, and store what is left.
             vector = kernels.combine(vector, -magnitude * weights, self.vectors, self.n_threads)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 # A thread is not worth waking for fewer elementary steps than this.
 STEPS_PER_THREAD = 50_000
 _IMPORTING_PROCESS = os.getpid()
+_LIMITING = threading.Lock()
+os.register_at_fork(before=_LIMITING.acquire, after_in_parent=_LIMITING.release, after_in_child=_LIMITING.release)
 
 
 @cache
@@ -57,30 +59,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
-    """The limit is process-wide, so fits in several threads share it and the last one out restores it."""
-
-    def __init__(self) -> None:
-        self.reset()
-        os.register_at_fork(after_in_child=self.reset)
-
-    def reset(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if not self.users:
-                self.limit.enter_context(_blas().limit(limits=1))
-            self.users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.users = max(self.users - 1, 0)
-                if not self.users:
-                    self.limit.close()
-
-
-# Keeps BLAS on one thread inside a `with` block: its pool and OpenMP's would spin against each other.
-serial_blas = _SerialBlas()
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread inside a `with` block: its pool and OpenMP's would spin against each other."""
+    restore = ExitStack()
+    # The limit may be process-wide. A fit that finds another's in place must not restore it later.
+    with _LIMITING:
+        if any(library.num_threads > 1 for library in _blas().lib_controllers):
+            restore.enter_context(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LIMITING:
+            restore.close()

@@ -76,13 +76,9 @@ def _schedule(
             continue
         middles = cost - grid[band, :, 4] / 2
         cuts = [*np.searchsorted(middles, np.arange(n_parts) * cost[-1] / n_parts), per_band]
-        tasks += [
-            (band * per_band + cuts[i], cuts[i + 1] - cuts[i], first, size, n_slots + i)
-            for i in range(n_parts)
-        ]
+        tasks += [(band * per_band + cuts[i], cuts[i + 1] - cuts[i], first, size, n_slots + i) for i in range(n_parts)]
         merges += [
-            (first + i, min(MERGE_OUTPUTS, size - i), i, n_slots, n_parts)
-            for i in range(0, size, MERGE_OUTPUTS)
+            (first + i, min(MERGE_OUTPUTS, size - i), i, n_slots, n_parts) for i in range(0, size, MERGE_OUTPUTS)
         ]
         n_slots += n_parts
     return Tiles(
@@ -150,9 +146,7 @@ def build_tiles(
         )
         grid = np.stack(np.broadcast_arrays(*fields), axis=2)
         grid, outputs = (grid.swapaxes(0, 1), panels) if by_column else (grid, bounds)
-        return _schedule(
-            np.concatenate(lines), entries[by_column], tile_values[by_column], grid, outputs, n_threads
-        )
+        return _schedule(np.concatenate(lines), entries[by_column], tile_values[by_column], grid, outputs, n_threads)
 
     by_row, by_column = map_ranges(lambda start, _: direction(start), 2, 2, n_threads)
     return by_row, by_column

@@ -11,13 +11,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from llpfast.bags import Bags, as_bags, score_bags
 from llpfast.core.checks import check_matrix
-from llpfast.core.data import Data, RowSource, prepare
+from llpfast.core.data import Block, Data, RowSource, prepare
 
 
 def class_prior(bags: Bags) -> np.ndarray:
     """The class shares that the bags state for their rows."""
     members = bags.sizes * bags.weights
     return members @ bags.proportions / members.sum()
+
+
+def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
+    return np.einsum("b,bk->k", bag_weights, block.members.sum(block.X.dot(coef)))
 
 
 def check_learnable(bags: Bags) -> None:
@@ -54,7 +58,14 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         X : sparse matrix, array, data frame or feature store of shape (n_rows, n_features)
         y : Bags, or labels of shape (n_rows,)
         """
-        return self.fit_prepared(*self.prepare(X, y))
+        return self._fit(X, y)
+
+    def _fit(self, X: Any, y: Any, *args: Any) -> Self:
+        data, bags = self.prepare(X, y)
+        self.fit_prepared(data, bags, *args)
+        scores = data.total(_score_sums, self.coef_.T, bags.weights)
+        self.mean_score_ = scores / (bags.weights @ bags.sizes) + self.intercept_
+        return self
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
         """Check the settings and the input, and lay X out for any number of `fit_prepared` calls."""

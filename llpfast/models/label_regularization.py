@@ -10,14 +10,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from llpfast.bags import Bags, score_bags
-from llpfast.core.conditioning import column_coordinates
+from llpfast.core.conditioning import column_coordinates, column_moments
 from llpfast.core.data import Data
 from llpfast.core.losses import cross_entropy, one_against_all
 from llpfast.core.objective import BagObjective, Parameters
 from llpfast.core.solver import Iterate, minimize
 from llpfast.models.base import BagClassifier
 
-FACTOR_START = 0.1
+# From a larger start the factors fit the bags before theta can.
+FACTOR_START = 0.01
+# alpha="auto", per unit of a row's squared length.
+AUTO_ALPHA = 0.003
 
 
 class LabelRegularization(BagClassifier):
@@ -29,8 +32,9 @@ class LabelRegularization(BagClassifier):
 
     Parameters
     ----------
-    alpha : float, default=0.3
-        The paper's lambda. The intercept is not penalised.
+    alpha : float or "auto", default="auto"
+        The paper's lambda. The intercept is not penalised. "auto" follows the rows' mean squared length, so that
+        it suits binary, tf-idf and table features alike.
     max_iter : int, default=100
         L-BFGS-B iterations. Stopping early regularises, so reaching this is no fault.
     tol : float, default=1e-4
@@ -59,11 +63,15 @@ class LabelRegularization(BagClassifier):
         As in `LogisticRegression`: one output for two classes, else one per class.
     class_prior_ : ndarray of shape (n_classes,)
         The class shares that the bags state for the training rows.
+    mean_score_ : ndarray of shape (n_outputs,)
+        Those rows' mean score, which `estimate_share` sets against `class_prior_`.
     bag_bias_ : ndarray of shape (n_outputs, n_bags), or None
     bag_factors_ : ndarray of shape (n_outputs, n_bags, n_factors), or None
         M.
     feature_factors_ : ndarray of shape (n_outputs, n_features, n_factors), or None
         F.
+    alpha_ : float
+        The penalty that was used.
     n_iter_ : int
     loss_ : float
         The objective's value.
@@ -72,7 +80,7 @@ class LabelRegularization(BagClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [Interval(Real, 0, np.inf, closed="left")],
+        "alpha": [Interval(Real, 0, np.inf, closed="left"), StrOptions({"auto"})],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, np.inf, closed="left")],
         "bag_bias": ["boolean"],
@@ -87,7 +95,7 @@ class LabelRegularization(BagClassifier):
 
     def __init__(
         self,
-        alpha: float = 0.3,
+        alpha: float | str = "auto",
         max_iter: int = 100,
         tol: float = 1e-4,
         bag_bias: bool = False,
@@ -132,7 +140,7 @@ class LabelRegularization(BagClassifier):
         callback : callable, optional
             Gets each iteration's model, a fitted copy that it may keep. Returning True stops the fit.
         """
-        return self.fit_prepared(*self.prepare(X, y), validation, callback)
+        return self._fit(X, y, validation, callback)
 
     def fit_prepared(
         self,
@@ -170,14 +178,17 @@ class LabelRegularization(BagClassifier):
     def _objective(self, data: Data, bags: Bags) -> BagObjective:
         n_outputs = len(bags.classes) if len(bags.classes) > 2 else 1
         separate = n_outputs > 1 and self.multi_class == "ova"
-        scale = centre = None
+        alpha, member_weights, scale, centre = self.alpha, bags.weights / bags.sizes, None, None
+        if alpha == "auto":
+            # A table's large column counts as one term that every row has.
+            alpha = AUTO_ALPHA * np.minimum(column_moments(data, member_weights)[1], 1).sum()
         if self.scale_columns:
-            scale, centre = column_coordinates(data, bags.weights / bags.sizes, self.fit_intercept)
+            scale, centre = column_coordinates(data, member_weights, self.fit_intercept)
         return BagObjective(
             data,
             cross_entropy(one_against_all(bags.proportions) if separate else bags.proportions, bags.weights),
             n_outputs,
-            float(self.alpha),
+            float(alpha),
             softmax=n_outputs > 1 and not separate,
             fit_intercept=self.fit_intercept,
             bag_bias=self.bag_bias,
@@ -193,12 +204,8 @@ class LabelRegularization(BagClassifier):
         if self.n_factors:
             start.factors[:] = self._random_factors(bags, n_outputs)
         if self.warm_start and hasattr(self, "coef_"):
-            if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(
-                bags.classes
-            ):
-                raise ValueError(
-                    "warm_start needs the features and classes of the last fit. Set warm_start=False."
-                )
+            if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(bags.classes):
+                raise ValueError("warm_start needs the features and classes of the last fit. Set warm_start=False.")
             start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
             # Other parts carry over where their shapes do, so that LRBF can start from LR, or on new bags.
             for name, part in self._parts(start).items():
@@ -234,4 +241,4 @@ class LabelRegularization(BagClassifier):
         self.coef_, self.intercept_ = model.weights[:, : objective.n_outputs].T.copy(), model.intercept.copy()
         for name, part in self._parts(model).items():
             setattr(self, name, part)
-        self.n_iter_, self.loss_ = iterate.n_iter, iterate.value
+        self.alpha_, self.n_iter_, self.loss_ = objective.alpha, iterate.n_iter, iterate.value

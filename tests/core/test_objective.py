@@ -17,9 +17,7 @@ def build(X, bags, link, n_threads=None, all_rows=False, alpha=ALPHA, **options)
     data = prepare(X, bags.membership, all_rows, n_threads)
     n_outputs = 1 if link == "binary" else len(bags.classes)
     loss = cross_entropy(targets, bags.weights)
-    return BagObjective(
-        data, loss, n_outputs, alpha, softmax=link == "softmax", n_threads=n_threads, **options
-    )
+    return BagObjective(data, loss, n_outputs, alpha, softmax=link == "softmax", n_threads=n_threads, **options)
 
 
 def twin(objective, X, bags, x):
@@ -87,9 +85,7 @@ def test_gradient_matches_the_papers_equations(n_threads, dtype, shape):
 @pytest.mark.parametrize("score", [40.0, 800.0, 1e9])
 def test_a_saturated_wrong_bag_still_pulls(score):
     bags = Bags(sparse.csr_array(np.kron(np.eye(2), np.ones((3, 1)))), [0.0, 1.0])
-    value, gradient = build(np.ones((6, 1)), bags, "binary", alpha=0.0, fit_intercept=False)(
-        np.array([score])
-    )
+    value, gradient = build(np.ones((6, 1)), bags, "binary", alpha=0.0, fit_intercept=False)(np.array([score]))
     assert value == pytest.approx(score)
     assert gradient == pytest.approx([1.0])
 
@@ -98,9 +94,7 @@ def test_solver_coordinates_leave_the_objective_alone():
     rng = np.random.default_rng(2)
     X, bags = rng.normal(3, 1, (200, 4)), random_bags(rng, 200, 6, 3)
     plain = build(X, bags, "softmax", bag_bias=True, n_factors=2)
-    moved = build(
-        X, bags, "softmax", bag_bias=True, n_factors=2, scale=rng.random(4), centre=rng.normal(size=4)
-    )
+    moved = build(X, bags, "softmax", bag_bias=True, n_factors=2, scale=rng.random(4), centre=rng.normal(size=4))
     x = rng.normal(size=plain.size)
     y = moved.pack(plain.unpack(x))
     assert moved(y)[0] == pytest.approx(plain(x)[0])

@@ -42,9 +42,7 @@ def test_a_curved_valley_converges():
 
 def test_the_callback_sees_each_iterate_and_can_stop():
     seen = []
-    last = minimize(
-        quadratic(np.arange(1.0, 50)), np.zeros(49), 30, callback=lambda i: seen.append(i) or i.n_iter == 4
-    )
+    last = minimize(quadratic(np.arange(1.0, 50)), np.zeros(49), 30, callback=lambda i: seen.append(i) or i.n_iter == 4)
     assert [iterate.n_iter for iterate in seen] == [1, 2, 3, 4]
     assert last is seen[-1]
 

@@ -32,9 +32,7 @@ def problem(n_classes=2):
     return X, y, Bags.from_groups(keys, pd.crosstab(keys, y, normalize="index"))
 
 
-@parametrize_with_checks(
-    [LabelRegularization(), LabelRegularization(bag_bias=True, n_factors=2, multi_class="ova")]
-)
+@parametrize_with_checks([LabelRegularization(), LabelRegularization(bag_bias=True, n_factors=2, multi_class="ova")])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -110,9 +108,7 @@ def test_validation_keeps_the_best_iteration_and_stops():
 
 def test_warm_start_goes_on_from_the_last_fit():
     X, _, bags = problem(3)
-    model = LabelRegularization(max_iter=2000, tol=1e-6, bag_bias=True, n_factors=1, warm_start=True).fit(
-        X, bags
-    )
+    model = LabelRegularization(max_iter=2000, tol=1e-6, bag_bias=True, n_factors=1, warm_start=True).fit(X, bags)
     converged = deepcopy(model)
     assert model.set_params(tol=1e-4).fit(X, bags).n_iter_ == 0
     assert_allclose(model.coef_, converged.coef_)

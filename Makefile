@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := pyproject.toml setup.py $(wildcard src/*)
+
+.PHONY: demo test lint bench sanitize clean
+
+demo: $(VENV)/built
+	$(BIN)/llpfast demo
+
+test: $(VENV)/dev
+	$(BIN)/pytest -q
+
+lint: $(VENV)/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/dev
+	$(BIN)/python -m bench.speed $(ARGS)
+
+# Works on a copy, so that the checkout keeps its fast extensions. Needs GCC on Linux.
+sanitize: $(VENV)/dev
+	mkdir -p build/sanitize
+	tar -c --exclude='*.so' --exclude=__pycache__ llpfast src tests docs setup.py pyproject.toml README.md LICENSE \
+		| tar -x -C build/sanitize
+	cd build/sanitize && LLPFAST_SANITIZE=1 $(abspath $(BIN))/python setup.py -q build_ext --inplace
+	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+		$(abspath $(BIN))/python -m pytest -q --capture=sys $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info llpfast/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Editable, since the checkout's llpfast/ would shadow an installed copy.
+$(VENV)/built: $(SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/dev: $(SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $(VENV)/built $@

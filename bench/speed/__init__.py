@@ -1,0 +1,1 @@
+"""Whole fits beside NumPy/SciPy and PyTorch: `python -m bench.speed`."""

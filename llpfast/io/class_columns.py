@@ -43,7 +43,7 @@ class ClassColumns:
 
     @classmethod
     def numeric(cls, table: Table, skip: Sequence[str]) -> "ClassColumns":
-        names = [name for name in table.columns if name and name not in skip and table.is_numeric(name)]
+        names = [name for name in table.columns if name and name not in skip and table.kind(name) == "numbers"]
         if not names:
             raise ValueError(f"{table.path} has no column of numbers. It has {listing(table.columns)}.")
         numbers = pd.DataFrame({name: table.numbers(name) for name in names})

@@ -16,7 +16,7 @@ def fold(name: str) -> str:
 
 
 def listing(names: Sequence[str]) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:N_LISTED])
+    shown = ", ".join(repr(name[:40]) for name in names[:N_LISTED]) or "none"
     return shown + (f" and {len(names) - N_LISTED:,} more" if len(names) > N_LISTED else "")
 
 

@@ -33,14 +33,14 @@ def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Rea
         )
     content = {"text": columns.text, "features": columns.features} if has_content else {}
     labelled = read_posts(paths, reader=reader, user=user, keys=[label], **content)
-    check_one_label_each(labelled, label, head.path)
+    check_labels(labelled, label, head.path)
     labelled = labelled.take(np.flatnonzero(labelled.details[label] != ""))
-    if not len(labelled):
-        raise ValueError(f"The column {label!r} of {head.path} holds no label.")
     return replace(labelled, details=labelled.details.set_axis(["label"], axis=1))
 
 
-def check_one_label_each(posts: Posts, label: str, path: object) -> None:
+def check_labels(posts: Posts, label: str, path: object) -> None:
+    if (posts.details[label] == "").all():
+        raise ValueError(f"The column {label!r} of {path} holds no label.")
     if posts.users is not None and posts.conflicts[label].any():
         shown = examples(posts.users[posts.conflicts[label]].to_numpy())
         raise ValueError(f"{path} gives more than one {label!r} to {shown}. Give each person one label.")

@@ -107,7 +107,7 @@ def _find_key(table: Table, usual: Sequence[str]) -> str:
     named = [name for name in usual if name in table]
     if named:
         return table.name(named[0])
-    texts = [name for name in table.columns if not table.is_numeric(name) and (table.text(name) != "").any()]
+    texts = [name for name in table.columns if table.kind(name) == "text"]
     if len(texts) != 1:
         raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as --key.")
     return texts[0]

@@ -30,7 +30,8 @@ class Request:
     def select(self, columns: Sequence[str]) -> list[int]:
         """The positions of the columns to read."""
         if self.keep_all:
-            return list(range(len(columns)))
+            # Trailing separators leave columns without a name. The first may be pandas' index.
+            return [i for i, name in enumerate(columns) if name or not i]
         return sorted({find_column(columns, name, self.path) for name in self.expected})
 
     def note_titles(self, above: Sequence[Sequence[str]]) -> None:

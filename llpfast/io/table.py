@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -129,10 +129,13 @@ class Table:
         """A column as text without surrounding spaces. Missing cells are ""; "NA" is a word like any other."""
         return text_series(pc.utf8_trim_whitespace(self.cells(name)))
 
-    def is_numeric(self, name: str) -> bool:
-        """Whether most of the filled cells are numbers."""
+    def kind(self, name: str) -> Literal["numbers", "text", "neither"]:
+        """What most of the filled cells are."""
+        if pa.types.is_nested(self._column(name).type):
+            return "neither"
         numerals = Numerals(self.cells(name))
-        return 2 * numerals.invalid.sum() < (~numerals.missing).sum()
+        n_filled = (~numerals.missing).sum()
+        return "neither" if not n_filled else "numbers" if 2 * numerals.invalid.sum() < n_filled else "text"
 
     def numbers(self, name: str, counts: Sequence[str] = ()) -> np.ndarray:
         """A column as float64, with NaN for missing cells. Percent signs are dropped, not applied.

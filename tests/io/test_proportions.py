@@ -33,6 +33,7 @@ def test_counts_are_added_before_they_become_shares(read):
     ("content", "options"),
     [
         ("k,R,D\na,0.25,0.75\nb,0.6,0.4\n", {}),
+        (",R,D,,\na,0.25,0.75,,\nb,0.6,0.4,,\n", {}),
         ("R,D,k\n25,75,a\n60,40,b\n", {}),
         ("k;R;D\na;25,0 %;75,0 %\nb;60,0 %;40,0 %\n", {}),
         ("k;x;y\na;1.500;4.500\nb;1.200;800\n", {"classes": {"R": "x", "D": "y"}}),

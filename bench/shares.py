@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,22 @@ TASKS = [
     "newsgroups-random-32",
     "adult-random-128",
     "congress-states",
+    "congress-members",
 ]
 MODELS = ["LLPClassifier", "LabelRegularization"]
 AUDIENCE, LABELS = 1000, 50
+
+
+def read_task(folder: Path, name: str) -> Task:
+    """Load a task; `congress-members` is `congress-states` with each member's posts in one row."""
+    if name != "congress-members":
+        return load_task(folder, name)
+    posts = load_task(folder, "congress-states")
+    train, test = (
+        part.groupby("member_id", sort=False).agg({"text": list, "label": "first"})
+        for part in (posts.train, posts.test)
+    )
+    return Task(name, train, test, posts.bags[np.flatnonzero(~posts.train["member_id"].duplicated())])
 
 
 def matrices(task: Task) -> tuple[Any, Any]:
@@ -67,7 +81,7 @@ def shares_table(args: argparse.Namespace) -> None:
     for name in args.models:
         print(f"\n{name}: mean error in points (coverage and mean width of 90% intervals)\n")
         for number, task_name in enumerate(args.tasks):
-            task = load_task(args.data, task_name)
+            task = read_task(args.data, task_name)
             train, test = matrices(task)
             result = validate(getattr(llpfast, name)(), train, task.bags)
             labels = task.test["label"].to_numpy(str)

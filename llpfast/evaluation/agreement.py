@@ -73,12 +73,12 @@ def _fit_source(
 
 
 def permutation_test(
+    rng: np.random.Generator,
     stated: np.ndarray,
     deviations: np.ndarray,
     sizes: np.ndarray,
     sources: np.ndarray,
     weights: np.ndarray,
-    rng: np.random.Generator,
 ) -> tuple[float, np.ndarray]:
     """Return the correlation of stated and cross-validated proportions, and draws of it under the null.
 

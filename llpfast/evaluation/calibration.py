@@ -19,6 +19,9 @@ _CALIBRATED_SLOPE_SD = 0.3
 _GUESSED_SLOPE_SD = 0.6
 _LEAST_SLOPE_SD = 0.15
 _OFFSET_SD = 0.15
+_DRIFT_SD = 0.15  # of new rows' scores from held-out ones, in units of their spread
+_BIAS_PER_NOISE = 0.5  # proportions that are off one by one may be off on average too
+_BAG_EFFECT_SD = 0.07  # bags differ in more than class, which makes them look more or less separated
 _UNKNOWN_CENTRE_SD = 0.1  # a model's mean probability in training need not be the stated share
 
 
@@ -29,6 +32,7 @@ class Calibration:
     prior: np.ndarray  # (n_classes,): the class shares of the rows that were calibrated on
     slope_sd: float
     offset_sd: float  # of each class's log ratio
+    bias_sd: float  # of the stated proportions' common error, which shifts every share
     assumes: str
 
     def log_ratios(self, scores: np.ndarray) -> np.ndarray:
@@ -71,8 +75,9 @@ def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
     stated = "the training proportions were right on average"
     as_given = scores_of(prior[None])[0]
     if is_calibrated(classifier):
+        bias_sd = _BIAS_PER_NOISE * float(np.mean([*getattr(classifier, "noise_", {}).values()] or 0))
         assumes = f"the model's probabilities are about calibrated, and {stated}"
-        return Calibration(1.0, as_given, prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, assumes)
+        return Calibration(1.0, as_given, prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, bias_sd, assumes)
     # Regularisation squeezes scores toward their mean. They are stretched about it to a usual spread;
     # the less they need that, the more the model is taken at its word.
     slope, offset_sd, centre = max(_usual_slope(scores, prior), 1), 2 * _OFFSET_SD, as_given
@@ -84,7 +89,7 @@ def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
     stretched = centre - _usual_gap(len(prior)) * prior / slope
     neutral = stretched + (as_given - stretched) / slope**2
     assumes = f"the model is about as accurate as a usual one (unchecked: see validate), and {stated}"
-    return Calibration(slope, neutral, prior, _GUESSED_SLOPE_SD, offset_sd, assumes)
+    return Calibration(slope, neutral, prior, _GUESSED_SLOPE_SD, offset_sd, 0.0, assumes)
 
 
 def from_bags(
@@ -126,20 +131,20 @@ def from_bags(
         errors[i] = np.sqrt(max(terms @ terms, drawing * (1 - q.var(axis=0).sum() / spread(prior)))) / scale
     fine = np.linspace(grid[0], grid[-1], 401)
     seen, errors = np.interp(fine, grid, seen), np.interp(fine, grid, errors)
-    misfit = (seen - seen.clip(reliability, 1)) / np.hypot(errors, 0.02) if errors.any() else 0 * fine
+    gaps = seen - seen.clip(reliability, 1)
+    # If no slope fits, the bags differ in ways that we do not model, and count for less.
+    misfit = gaps / np.sqrt(errors**2 + (_BAG_EFFECT_SD + 2 * np.abs(gaps).min()) ** 2)
     # Heavy tails let clear evidence overrule the first belief.
     belief = softmax(-(misfit**2) / 2 - 2.5 * np.log1p((fine / first_sd) ** 2 / 4))
     centre = belief @ fine
     slope = first * float(np.exp(centre))
     slope_sd = float(np.hypot(np.sqrt(belief @ (fine - centre) ** 2), _LEAST_SLOPE_SD))
 
-    # Proportions that are off one by one may be off on average too, which shifts every share.
-    neutral = _neutral(scores, slope, prior)
-    separation = softmax(slope * (scores - neutral) + np.log(prior), axis=1).var(axis=0).sum() / spread(prior)
-    bias = np.sqrt(np.average(excess, weights=weights) / len(prior))
-    shift = bias * separation / max(1 - separation, 0.05) / spread(prior) * np.sqrt(len(prior))
-    assumes = "the stated proportions of held-out bags were right on average, to within their noise"
-    return Calibration(slope, neutral, prior, slope_sd, float(np.hypot(_OFFSET_SD, shift)), assumes)
+    bias_sd = _BIAS_PER_NOISE * float(np.sqrt(np.average(excess, weights=weights) / len(prior)))
+    assumes = "the stated proportions of held-out bags were right on average, give or take half their noise"
+    drift = _DRIFT_SD * slope * score_sd(scores) / np.sqrt(len(prior))
+    offset_sd = float(max(_OFFSET_SD, drift))
+    return Calibration(slope, _neutral(scores, slope, prior), prior, slope_sd, offset_sd, bias_sd, assumes)
 
 
 def _positive(shares: np.ndarray) -> np.ndarray:

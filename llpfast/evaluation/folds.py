@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
 from llpfast.bags import BagKFold, Bags, WithinBagKFold, assign_folds
 from llpfast.evaluation.agreement import correlation, group_means

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtri, softmax
 
 from llpfast.bags import Bags, as_bags
-from llpfast.evaluation.agreement import estimate_noise
+from llpfast.evaluation.agreement import estimate_noise, spread
 from llpfast.evaluation.calibration import (
     Calibration,
     attached,
@@ -24,7 +24,7 @@ from llpfast.evaluation.pipelines import steps_of
 # The belief that labels update may be wider than it claims: (factor on its deviations, probability).
 _DOUBTS = ((1, 0.7), (3, 0.25), (9, 0.05))
 _SHARE_VARIANCE = 0.2  # how far groups differ before any evidence; it matters only for weak models
-_LEAST_SD = 0.01  # likelihood ratios are never exactly linear in the scores
+_LEAST_SD = 0.015  # likelihood ratios are never exactly linear in the scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ def share_from_probabilities(
     scores = scores_of(probabilities)
     belief, covariance = _calibrate(model, classifier, scores, calibration)
     shares, deviations = _estimate(belief.log_ratios(scores), belief.prior, covariance)
-    reach = ndtri(0.5 + level / 2) * deviations
+    reach = ndtri(0.5 + level / 2) * np.sqrt(deviations**2 + belief.bias_sd**2 + _LEAST_SD**2)
     assumes = f"The intervals assume that each class looks the same in this group as {belief.assumes}."
     lower, upper = np.clip([shares - reach, shares + reach], 0, 1)
     return ShareEstimate(classes, shares, lower, upper, float(level), len(scores), assumes)
@@ -183,6 +183,11 @@ def _update_with_labels(belief: Calibration, scores: np.ndarray, labels: np.ndar
     if np.count_nonzero(counts) < 2:
         raise ValueError(f"All {len(labels)} calibration labels are of one class. Add some of another.")
     ratios, base = belief.log_ratios(scores), np.log(counts + 1e-12)
+    # Labels can measure a bias in the shares: as offsets, which are larger the less the classes overlap.
+    q = softmax(ratios + base, axis=1)
+    separation = q.var(axis=0).sum() / spread(q.mean(axis=0))
+    shift = belief.bias_sd * separation / max(1 - separation, 0.1) * np.sqrt(len(counts)) / spread(belief.prior)
+    belief = replace(belief, offset_sd=float(np.hypot(belief.offset_sd, shift)), bias_sd=0.0)
 
     def logits(change: np.ndarray) -> np.ndarray:
         return (1 + change[0]) * ratios + change[1:] + base
@@ -236,4 +241,4 @@ def _estimate(ratios: np.ndarray, prior: np.ndarray, covariance: np.ndarray) -> 
     values = values.clip(0)
     trust = vectors * (_SHARE_VARIANCE / (_SHARE_VARIANCE + values)) @ vectors.T
     shares = np.clip(prior + trust @ (shares - prior), 0, 1)
-    return shares / shares.sum(), np.sqrt(vectors**2 @ values + _LEAST_SD**2)
+    return shares / shares.sum(), np.sqrt(vectors**2 @ values)

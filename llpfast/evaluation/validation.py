@@ -16,6 +16,7 @@ from llpfast.evaluation.result import Validation
 from llpfast.models.base import class_prior
 
 _FEWEST_BAGS_TO_HOLD_OUT = 8
+_BIAS_SD_WITHOUT_SIGNAL = 0.3  # as wide as not knowing the share
 _FEWEST_BAGS_TO_SWAP = 5  # four bags have 24 orders, and the reverse of the true one may fit as well
 
 
@@ -53,7 +54,7 @@ def validate(
         Its ``model`` is fitted on all the bags, and calibrated for `estimate_share`.
     """
     bags, rng = as_bags(bags), np.random.default_rng(random_state)
-    splitter = _splitter(cv, np.count_nonzero(bags.weights), random_state)
+    splitter = _splitter(cv, int(np.count_nonzero(bags.weights)), random_state)
     model = clone(model)
     *transformers, classifier = steps_of(model)
     if not hasattr(classifier, "predict_proba"):
@@ -82,21 +83,27 @@ def validate(
         return replace(result, untested_because=f"Too little is left without a fold. {error}")
 
     result, excess, weights = _compare(replace(result, n_folds=folds.count), bags, held_out)
-    calibrated = is_calibrated(classifier)
-    prior = mass @ full / mass.sum() if calibrated else result.stated_shares
-    sample = held_out.scores, held_out.homes
-    attach(classifier, from_bags(*sample, bags.proportions, bags.sources, excess, calibrated, prior))
-
     seen = held_out.sizes > 0
     if seen.sum() < _FEWEST_BAGS_TO_SWAP:
         reason = f"A test against chance needs {_FEWEST_BAGS_TO_SWAP} bags, and there are {seen.sum()}."
-        return replace(result, untested_because=reason)
-    if result.within_bags:
-        observed, null = refit_test(fitter, folds, rng, progress)
+        result = replace(result, untested_because=reason)
     else:
-        columns = bags.proportions, held_out.deviations, held_out.sizes, bags.sources, weights
-        observed, null = permutation_test(*(column[seen] for column in columns), rng=rng)  # type: ignore[misc]
-    return replace(result, correlation=observed, null_correlations=null)
+        columns = [bags.proportions, held_out.deviations, held_out.sizes, bags.sources, weights]
+        observed, null = (
+            refit_test(fitter, folds, rng, progress)
+            if result.within_bags
+            else permutation_test(rng, *(column[seen] for column in columns))
+        )
+        result = replace(result, correlation=observed, null_correlations=null)
+
+    calibrated = is_calibrated(classifier)
+    prior = mass @ full / mass.sum() if calibrated else result.stated_shares
+    calibration = from_bags(held_out.scores, held_out.homes, bags.proportions, bags.sources, excess, calibrated, prior)
+    if result.status == "no signal":
+        doubt = "the model has learnt something, although validation found no signal"
+        calibration = replace(calibration, bias_sd=_BIAS_SD_WITHOUT_SIGNAL, assumes=doubt)
+    attach(classifier, calibration)
+    return result
 
 
 def _splitter(cv: Any, n_bags: int, random_state: int | None) -> BagKFold | WithinBagKFold:

@@ -41,7 +41,8 @@ def check_model(model: Any) -> None:
         if is_classifier(estimator):
             _check_classifier(estimator)
     # A claim of many features is believed only as far as the arrays in the file bear it out.
-    widest = max(np.size(value) for step in steps for value in [0, *_arrays(step)])
+    arrays = [value for step in steps for value in vars(step).values() if isinstance(value, np.ndarray)]
+    widest = max((array.size for array in arrays), default=0)
     first = steps[0]
     if isinstance(first, TextFeatures) or not hasattr(first, "n_features_in_"):
         row: Any = _blank_text(first if isinstance(first, TextFeatures) else first.features_)
@@ -52,10 +53,6 @@ def check_model(model: Any) -> None:
             model.transform(row)
         elif not np.isfinite(model.predict_proba(row)).all():
             raise ValueError("The model's probabilities are not finite.")
-
-
-def _arrays(estimator: Any) -> list[np.ndarray]:
-    return [value for value in vars(estimator).values() if isinstance(value, np.ndarray)]
 
 
 def _blank_text(features: TextFeatures) -> Any:
@@ -69,11 +66,13 @@ def _check_classifier(classifier: Any) -> None:
     if classes.ndim != 1 or len(classes) < 2 or coef.ndim != 2 or not (len(coef),) == intercept.shape == (n_outputs,):
         raise ValueError(f"Coefficients of shape {coef.shape} do not fit {len(classes)} classes.")
     per_class = [classifier.class_prior_] if hasattr(classifier, "class_prior_") else []
-    numbers = [coef, intercept]
+    mean_score = getattr(classifier, "mean_score_", intercept)
+    noise = np.array(list(getattr(classifier, "noise_", {}).values()))
+    numbers = [coef, intercept, mean_score, noise]
     if (calibration := attached(classifier)) is not None:
         per_class += [calibration.neutral, calibration.prior]
-        numbers.append(np.array([calibration.slope, calibration.slope_sd, calibration.offset_sd]))
-    if any(values.shape != classes.shape for values in per_class):
-        raise ValueError(f"The class shares do not fit {len(classes)} classes.")
+        numbers.append(np.array([calibration.slope, calibration.slope_sd, calibration.offset_sd, calibration.bias_sd]))
+    if mean_score.shape != intercept.shape or any(values.shape != classes.shape for values in per_class):
+        raise ValueError(f"The class shares or mean scores do not fit {len(classes)} classes.")
     if not all(values.dtype.kind == "f" and np.isfinite(values).all() for values in numbers + per_class):
         raise ValueError("The model holds values that are not finite numbers.")

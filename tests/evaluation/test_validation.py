@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
-from llpfast import BagKFold, Bags, LabelRegularization, TextFeatures, WithinBagKFold, validate
+from llpfast import BagKFold, Bags, LabelRegularization, TextFeatures, WithinBagKFold, estimate_share, validate
 from llpfast.datasets import simulate_population
 from llpfast.evaluation.agreement import estimate_noise, permutation_test
 
@@ -57,7 +57,7 @@ def test_the_null_is_calibrated_for_a_cross_validated_smoother():
         others = folds[:, None] != folds
         centred = others * (stated.T - others @ stated / 24)
         predicted = (features @ features.T * centred).sum(axis=1, keepdims=True)
-        observed, null = permutation_test(stated, predicted, ones, np.zeros(30, int), ones, rng)
+        observed, null = permutation_test(rng, stated, predicted, ones, np.zeros(30, int), ones)
         p_values.append(np.mean(null >= observed))
     assert np.mean(np.array(p_values) <= 0.05) == pytest.approx(0.05, abs=0.03)
     assert np.mean(np.array(p_values) <= 0.3) == pytest.approx(0.3, abs=0.07)
@@ -89,6 +89,9 @@ def test_sources_that_differ_only_in_their_level_are_no_signal():
     result = validate(QUICK, X, Bags.concat(parts))
     assert result.status == "no signal"
     assert "No signal" in str(result)
+    estimate = estimate_share(result.model, X)
+    assert "no signal" in estimate.assumes
+    assert estimate.upper[1] - estimate.lower[1] > 0.9
 
 
 def test_noise_is_recovered():
@@ -128,7 +131,7 @@ def test_few_large_bags_are_split_within():
 
 
 def test_recognising_the_bags_is_no_signal():
-    X, bags = world(n_bags=10)
+    _, bags = world(n_bags=10)
     result = validate(QUICK, bags.membership, bags, cv=WithinBagKFold())
     assert result.error < result.constant_error / 2
     assert result.status == "no signal"

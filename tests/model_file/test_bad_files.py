@@ -145,7 +145,7 @@ def test_fuzzed_contents_give_an_error_or_a_working_model(path):
         except ValueError as error:
             assert str(path) in str(error)
             continue
-        if hasattr(model, "predict") and model[0].follows_column is None:
+        if hasattr(model, "predict") and getattr(model[0], "follows_column", 0) is None:
             assert len(model.predict(TEXTS)) == 4
             if hasattr(model[-1], "class_prior_"):
                 assert np.isfinite(estimate_share(model, TEXTS).shares).all()

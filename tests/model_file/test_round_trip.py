@@ -71,6 +71,13 @@ def test_nested_pipeline_with_columns(path):
     assert_round_trip(model.fit(frame, people.bags), frame, path)
 
 
+def test_a_loaded_model_can_be_fitted_further(path):
+    people = PEOPLE[2]
+    classifier = LabelRegularization(bag_bias=True, n_factors=1, warm_start=True, max_iter=3)
+    save(make_pipeline(TextFeatures(), classifier).fit(people.posts, people.bags), path)
+    assert load(path).fit(people.posts, people.bags)[-1].loss_ < classifier.loss_
+
+
 def test_text_features_alone(path):
     features = TextFeatures().fit(["año ☃ 東京", "año ☃ 東京 x"])
     save(features, path)
@@ -112,7 +119,7 @@ def test_metadata_calibration_and_same_bytes(path):
     save(model, path, {"user": "id", "columns": ["text"]})
     first = path.read_bytes()
     assert read_metadata(path) == {"user": "id", "columns": ["text"]}
-    assert "held-out bags" in estimate_share(load(path), people.posts).assumes
+    assert estimate_share(load(path), people.posts).to_dict() == estimate_share(model, people.posts).to_dict()
     save(load(path), path, read_metadata(path))
     assert path.read_bytes() == first
 

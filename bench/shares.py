@@ -118,14 +118,14 @@ def noise_world(case: tuple, rng: np.random.Generator, n_rows: int = 1200) -> tu
 
 
 def null_table(args: argparse.Namespace) -> None:
-    print(
-        f"| Proportions unrelated to the rows | {' | '.join(args.models)} |\n" + "| --- " * (1 + len(args.models)) + "|"
-    )
-    for label, case in NULL_CASES.items():
+    runs = {"LLPClassifier": 5 * args.repeats, "LabelRegularization": 20 * args.repeats}
+    heads = [f"`{name}`, {runs[name]} runs" for name in args.models]
+    print(f"| Bags | {' | '.join(heads)} |\n" + "| --- " * (1 + len(heads)) + "|")
+    for number, (label, case) in enumerate(NULL_CASES.items()):
         rates = []
         for name in args.models:
             model = LabelRegularization(alpha=0.01, max_iter=10) if name == MODELS[1] else getattr(llpfast, name)()
-            worlds = (noise_world(case, np.random.default_rng(seed)) for seed in range(20 * args.repeats))
+            worlds = (noise_world(case, np.random.default_rng([number, seed])) for seed in range(runs[name]))
             rates.append(f"{np.mean([validate(model, X, bags).p_value <= 0.05 for X, bags in worlds]):.1%}")
         print(f"| {label} | {' | '.join(rates)} |", flush=True)
 
@@ -135,7 +135,7 @@ def main() -> None:
     add_data_option(parser)
     parser.add_argument("--tasks", nargs="+", default=TASKS)
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
-    parser.add_argument("--repeats", type=int, default=20, help="audiences of each share; or twenties of null runs")
+    parser.add_argument("--repeats", type=int, default=20, help="audiences of each share; also scales the null runs")
     parser.add_argument("--null", action="store_true", help="measure false alarms on simulated noise")
     args = parser.parse_args()
     (null_table if args.null else shares_table)(args)

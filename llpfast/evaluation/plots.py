@@ -40,9 +40,9 @@ def plot_terms(model: Any, n: int = 10, ax: Any = None) -> Any:
     terms = strongest_terms(model, n)
     ax = _axes(ax, figsize=(6.4, 1 + 0.22 * len(terms)))
     for label, own in terms.groupby("class", sort=False):
-        ax.barh(own.index, own["weight"], label=_text(label))
+        ax.barh(own.index, own["strength"], label=_text(label))
     ax.set_yticks(terms.index, terms["term"].map(_text))
-    ax.set(xlabel="Weight", ylim=(len(terms), -1))
+    ax.set(xlabel="Strength", ylim=(len(terms), -1))
     ax.legend()
     return ax
 

@@ -27,8 +27,9 @@ class Validation:
     joins : tuple of JoinReport
         As the bags recorded them.
     n_folds : int
-    error, constant_error : float
-        The mean absolute error of held-out proportions: the model's, and that of each source's mean.
+    error, rescaled_error, constant_error : float
+        The mean absolute error of held-out proportions: of the ``predicted`` ones, of the ``expected`` ones
+        (see `bags`), and of each source's mean.
     correlation : float
         Of stated and held-out proportions within sources, with bags weighted by their precision.
     null_correlations : ndarray
@@ -54,6 +55,7 @@ class Validation:
     joins: tuple[Any, ...]
     n_folds: int = 0
     error: float = np.nan
+    rescaled_error: float = np.nan
     constant_error: float = np.nan
     correlation: float = np.nan
     null_correlations: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -115,7 +117,7 @@ class Validation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values, with None for NaN."""
-        figures = ("n_folds", "error", "constant_error", "correlation", "p_value", "noise")
+        figures = ("n_folds", "error", "rescaled_error", "constant_error", "correlation", "p_value", "noise")
         labels = [str(label) for label in self.classes]
         return {
             "status": self.status,
@@ -132,7 +134,8 @@ class Validation:
         lines = [self.verdict]
         if self.n_folds:
             lines += [
-                f"  Error of held-out proportions: {self.error:.3f}; of a constant: {self.constant_error:.3f}",
+                f"  Error of held-out proportions: {self.error:.3f}, or {self.rescaled_error:.3f} once rescaled; "
+                f"of a constant: {self.constant_error:.3f}",
                 f"  Estimated noise in the stated proportions: {self.noise:.3f}",
             ]
             lines += [

@@ -128,13 +128,13 @@ def _compare(result: Validation, bags: Bags, held_out: HeldOut) -> tuple[Validat
     excess[seen], weights[seen] = noise.excess, bags.weights / (noise.sampling + noise.excess)
     low, high = (stated if end is None else end for end in (bags.lower, bags.upper))
     constant = group_means(stated, bags.sources, bags.weights)
-    errors = [np.abs(guess - guess.clip(low, high)).mean(axis=1) for guess in (predicted, constant)]
+    guesses = {"error": predicted, "rescaled_error": noise.expected.clip(0, 1), "constant_error": constant}
+    errors = {name: np.abs(guess - guess.clip(low, high)).mean(axis=1) for name, guess in guesses.items()}
     centred = [values - group_means(values, bags.sources, weights[seen]) for values in (stated, deviations)]
 
     def summary(own: np.ndarray) -> dict[str, float]:
         return {
-            "error": float(np.average(errors[0][own], weights=bags.weights[own])),
-            "constant_error": float(np.average(errors[1][own], weights=bags.weights[own])),
+            **{name: float(np.average(values[own], weights=bags.weights[own])) for name, values in errors.items()},
             "correlation": correlation(centred[0][own], centred[1][own], weights[seen][own]),
             "noise": float(np.sqrt(np.average(noise.excess[own], weights=bags.weights[own]) / n_classes)),
         }

@@ -34,7 +34,7 @@ def count_personal_terms(model: Any) -> int:
 
 
 def check_model(model: Any) -> None:
-    """Raise unless every part is fitted and agrees with the others, up to predicting for a blank row."""
+    """Raise unless every part is fitted and agrees with the others, up to predicting for one row."""
     steps = steps_of(model)
     check_is_fitted(steps[-1])
     for estimator in _estimators(model):
@@ -45,7 +45,7 @@ def check_model(model: Any) -> None:
     widest = max((array.size for array in arrays), default=0)
     first = steps[0]
     if isinstance(first, TextFeatures) or not hasattr(first, "n_features_in_"):
-        row: Any = _blank_text(first if isinstance(first, TextFeatures) else first.features_)
+        row: Any = _some_text(first if isinstance(first, TextFeatures) else first.features_)
     else:
         row = np.zeros((1, min(first.n_features_in_, widest)))
     with warnings.catch_warnings(action="ignore"):  # of missing feature names
@@ -55,9 +55,11 @@ def check_model(model: Any) -> None:
             raise ValueError("The model's probabilities are not finite.")
 
 
-def _blank_text(features: TextFeatures) -> Any:
-    columns = {name: [""] for name in (features.text_column, features.follows_column) if name is not None}
-    return pd.DataFrame(columns) if columns else [""]
+def _some_text(features: TextFeatures) -> Any:
+    columns = {
+        name: features.terms_[:1] for name in (features.text_column, features.follows_column) if name is not None
+    }
+    return pd.DataFrame(columns) if columns else features.terms_[:1]
 
 
 def _check_classifier(classifier: Any) -> None:

@@ -8,7 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from llpfast import Bags, LabelRegularization, validate
+from llpfast import Bags, LabelRegularization, TextFeatures, validate
 from llpfast.evaluation import plot_noise, plot_proportions, plot_terms, render_report, strongest_terms
 
 HOSTILE = '"><script>$\\oops$</script>'
@@ -33,6 +33,14 @@ def test_strongest_terms_of_two_classes(result):
 def test_strongest_terms_of_three_classes():
     model = LabelRegularization().fit(np.eye(3), ["c", "a", "b"])
     assert strongest_terms(model)["term"].tolist() == ["x1", "x2", "x0"]
+
+
+def test_a_term_of_few_rows_does_not_lead():
+    texts = ["rare common", "rare common"] + ["common"] * 48 + ["other"] * 50
+    model = make_pipeline(TextFeatures(weighting="binary"), LabelRegularization()).fit(texts, [1] * 50 + [0] * 50)
+    model[-1].coef_[0] = [1, -1, 2]
+    terms = strongest_terms(model)
+    assert terms[["term", "weight"]].to_numpy().tolist() == [["other", 1], ["common", 1], ["rare", 2]]
 
 
 def test_the_report_escapes_text_and_loads_nothing(result):

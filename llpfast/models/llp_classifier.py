@@ -11,8 +11,7 @@ from llpfast.bags import Bags
 from llpfast.core.data import Data
 from llpfast.core.threads import serial_blas
 from llpfast.models.base import BagClassifier
-from llpfast.models.stages.calibration import attach_scores, calibrate, match_shares, mean_probability
-from llpfast.models.stages.clusters import find_clusters
+from llpfast.models.stages.calibration import calibrate, finish
 from llpfast.models.stages.evidence import weigh_evidence
 from llpfast.models.stages.link import by_class, outputs
 from llpfast.models.stages.refinement import refine
@@ -96,19 +95,14 @@ class LLPClassifier(BagClassifier):
             probe = random_direction(spectrum, seed)
             targets = find_targets(data, bags, spectrum, probe)
             evidence = weigh_evidence(data, spectrum, targets)
-            start = evidence.coefficients()[: len(spectrum.eigenvalues)]
-            clusters = find_clusters(data, spectrum, probe, start, targets.shares.mean(0).clip(1e-4, 1 - 1e-4))
-            mixed = stack(data, spectrum, targets, evidence, clusters)
-            model, trust = calibrate(data, spectrum, targets, evidence, mixed, stated)
-            model = refine(data, spectrum, targets, evidence, model, trust, self.n_threads)
-            scored, intercept = data.map(attach_scores, model.weights, spectrum.mean), model.intercept
-            if stated is not None:
-                intercept = match_shares(scored, 1, stated, intercept)[0]
-            shares = mean_probability(scored, 1, intercept)
+            mixed = stack(data, spectrum, targets, evidence, probe)
+            model, corrected, clarity = calibrate(data, spectrum, targets, evidence, mixed, stated)
+            model = refine(data, spectrum, corrected, evidence, model, clarity, self.n_threads)
+            model, shares = finish(data, spectrum, model, clarity, stated)
         self._describe(data, bags)
-        self.coef_, self.intercept_ = model.weights.T.copy(), intercept - spectrum.mean @ model.weights
+        self.coef_, self.intercept_ = model.weights.T.copy(), model.intercept - spectrum.mean @ model.weights
         self.class_prior_ = by_class(shares)
         self.noise_ = {
-            bags.source_names[source]: float(np.sqrt(evidence.noise[source])) for source in np.unique(targets.sources)
+            str(bags.source_names[source]): float(np.sqrt(evidence.noise[source])) for source in np.unique(targets.sources)
         }
         return self

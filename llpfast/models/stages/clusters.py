@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from llpfast.core.data import Block, Data
-from llpfast.models.stages.link import by_class, log_odds, outputs, probabilities
+from llpfast.models.stages.link import by_class, log_odds, probabilities
 from llpfast.models.stages.spectrum import Spectrum
 from llpfast.models.stages.targets import draws_from
 
@@ -13,7 +13,8 @@ MAX_ROWS = 50_000
 # With fewer rows for each component, noise alone would split into clusters.
 ROWS_PER_COMPONENT = 20
 N_STEPS = 40
-MOMENTUM = 0.5
+MOMENTUM = 0.7
+START_VARIANCE = 8.0
 # No direction's variance may lie more than this between the clusters, or one indicator would take over.
 MAX_SEPARATION = 0.85
 
@@ -31,35 +32,49 @@ def _moments(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.array(len(points)), points.sum(axis=0, dtype=np.float64), (points.T @ points).astype(np.float64)
 
 
-def _assign(block: Block, weights: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, ...]:
-    assigned = probabilities(block.attached @ weights.astype(np.float32) + intercept.astype(np.float32))
-    mass, slope = (values.sum(axis=0, dtype=np.float64) for values in (assigned, assigned * (1 - assigned)))
-    return mass, slope, (block.attached.T @ assigned).astype(np.float64)
+def _assign(block: Block, weights: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The E step for several runs at once: `weights` is (runs, outputs, components)."""
+    scores = weights.reshape(intercepts.size, -1).astype(np.float32) @ block.attached.T
+    scores += intercepts.reshape(-1, 1).astype(np.float32)
+    assigned = probabilities(scores.reshape(*intercepts.shape, -1), axis=1).reshape(intercepts.size, -1)
+    mass, squares = assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned)
+    return mass.reshape(intercepts.shape), (mass - squares).reshape(intercepts.shape), assigned @ block.attached
+
+
+def _discriminant(shifts: np.ndarray, shares: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Fisher's, from each cluster's covariance with the components and the precision of all rows together."""
+    if len(shares) == 1:
+        both = _discriminant(np.vstack([-shifts, shifts]), by_class(shares), precision)
+        return np.diff(both, axis=0)
+    roots = np.sqrt(np.maximum(shares, 1e-6))[:, None]
+    separation, axes = np.linalg.eigh((shifts / roots) @ precision @ (shifts / roots).T)
+    each = axes / (1 - np.minimum(separation, MAX_SEPARATION)) @ axes.T @ (shifts / roots) @ precision / roots
+    return each - each.mean(axis=0)
 
 
 def find_clusters(
-    data: Data, spectrum: Spectrum, probe: np.ndarray, start: np.ndarray, shares: np.ndarray
+    data: Data, spectrum: Spectrum, probe: np.ndarray, starts: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """EM for Gaussian clusters of one covariance and these shares; it starts and ends on the components."""
-    k = min(len(start), max(data.n_rows // ROWS_PER_COMPONENT, 2))
+    """EM for Gaussian clusters of one covariance and these shares, from each start (components, outputs)."""
+    k = min(starts.shape[1], max(data.n_rows // ROWS_PER_COMPONENT, 2))
     points = data.map(_attach_points, spectrum, probe, MAX_ROWS / data.n_rows, k)
     n, sums, products = points.total(_moments)
+    out = np.zeros_like(starts)
     if n <= k:
-        return np.zeros_like(start)
+        return out
     mean = sums / n
     covariance = products / n - np.outer(mean, mean) + 1e-4 * np.eye(k)
     precision = np.linalg.inv(covariance)
-    weights = start[:k] * np.sqrt(8 * start.shape[1] / (np.sum(start[:k] * (covariance @ start[:k])) + 1e-30))
-    intercept, previous = log_odds(shares), weights
+    weights = starts[:, :k].swapaxes(1, 2)
+    variances = np.sum(weights @ covariance * weights, axis=2).mean(axis=1)
+    previous = weights = weights * np.sqrt(START_VARIANCE / (variances + 1e-30))[:, None, None]
+    intercepts = np.tile(log_odds(shares), (len(starts), 1))
     for _ in range(N_STEPS):
         ahead = weights + MOMENTUM * (weights - previous)
-        mass, slope, moments = points.total(_assign, ahead, intercept - mean @ ahead)
-        intercept = intercept + np.clip((n * shares - mass) / (slope + 1) * 0.7, -1, 1)
-        # Fisher's discriminant, from the covariance of all rows and the clusters' centres.
-        found = np.maximum(by_class(mass / n), 1e-6)
-        shifts = (moments - np.outer(mean, mass)) / n
-        scaled = (np.hstack([-shifts, shifts]) if len(found) == 2 else shifts) / np.sqrt(found)
-        separation, axes = np.linalg.eigh(scaled.T @ precision @ scaled)
-        each = precision @ scaled @ (axes / (1 - np.minimum(separation, MAX_SEPARATION))) @ axes.T / np.sqrt(found)
-        previous, weights = weights, outputs(each - (each[:, :1] if len(found) == 2 else each.mean(1, keepdims=True)))
-    return np.vstack([weights, np.zeros((len(start) - k, weights.shape[1]))])
+        mass, slope, moments = points.total(_assign, ahead, intercepts - ahead @ mean)
+        intercepts += np.clip(0.7 * (n * shares - mass) / (slope + 1), -1, 1)
+        shifts = (moments.reshape(weights.shape) - mass[:, :, None] * mean) / n
+        runs = zip(shifts, mass / n, strict=True)
+        previous, weights = weights, np.array([_discriminant(*run, precision) for run in runs])
+    out[:, :k] = weights.swapaxes(1, 2)
+    return out

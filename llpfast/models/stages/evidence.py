@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from llpfast.core.data import Block, Data
-from llpfast.models.stages.link import by_class
+from llpfast.models.stages.link import by_class, outputs
 from llpfast.models.stages.spectrum import Spectrum
 from llpfast.models.stages.targets import Targets
 
@@ -14,6 +14,7 @@ from llpfast.models.stages.targets import Targets
 MAX_BAGS = 3000
 # A source's bias is expected to be this fraction of its noise, and never surely zero.
 BIAS_PER_NOISE = 0.5
+N_LEADING = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Evidence:
     prior: np.ndarray  # the variance of each coefficient
     noise: np.ndarray  # the variance of each source's noise
     row_variance: float  # of one row's class indicator
+    likeness: float  # the correlation of bag-mates on the leading components, apart from their class
 
     def coefficients(self, used: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The posterior mean, given these bags of the sample."""
@@ -44,10 +46,32 @@ class Evidence:
         noise = (self.noise[targets.sources] + targets.vagueness) / self.row_variance
         return targets.weights / (1 / targets.sizes + noise + spread * ~targets.is_label)
 
+    def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+        """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
+        members = targets.weights * targets.sizes
+        by_source = (np.bincount(targets.sources, values)[targets.sources] for values in (self.information(targets), members))
+        members = members * np.divide(*by_source)
+        members /= members.sum()
+        shares = np.maximum(by_class(members @ (targets.shares - self.biases[targets.sources])), 1e-4)
+        return outputs(shares / shares.sum()), targets.scatter(members / targets.sizes)
+
+    def doubt(self, targets: Targets) -> float:
+        """The variance of the overall share that the bags state: more bags do not average a source's bias away."""
+        by_source = np.bincount(targets.sources, self.information(targets), len(self.noise))
+        return 1 / np.sum(by_source / (self.row_variance + by_source * self.noise * BIAS_PER_NOISE**2))
+
 
 def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.ndarray:
     chosen = block.members.membership[:, index].T
     return np.hstack([chosen @ part for part in spectrum.project(block)]).astype(np.float64)
+
+
+def _likeness(means: np.ndarray, sizes: np.ndarray, n_class_directions: int) -> float:
+    leading, weights = means[:, :N_LEADING], (sizes - 1) / (sizes + 10)
+    if np.count_nonzero(weights) < 2 or leading.shape[1] <= n_class_directions:
+        return 0.0
+    spreads = np.linalg.eigvalsh(np.cov(leading.T, aweights=weights, bias=True))
+    return max(spreads[:-n_class_directions].mean() - np.average(1 / sizes, weights=weights), 0.0)
 
 
 def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence:
@@ -98,4 +122,4 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
     options = {"ftol": 1e-9, "gtol": 1e-2, "maxiter": 60}
     logs = optimize.minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     noise = unit * np.exp(logs[3:]) * indicators.any(axis=0)
-    return Evidence(sample, means, design, centred, *variances(logs), noise, unit)
+    return Evidence(sample, means, design, centred, *variances(logs), noise, unit, _likeness(means, sizes, n_free))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from llpfast.core.conditioning import _magnitude
 from llpfast.core.data import Block, Data
 
 # Up to this many columns make a table, whose components are all kept.
@@ -21,11 +22,12 @@ COLUMN_VARIANCE = 0.25
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Statistics of all rows. `variance` and `vectors` are those of the columns times `scale`."""
+    """Statistics of all rows. `variance`, `level` and `vectors` are those of the columns times `scale`."""
 
     mean: np.ndarray
     scale: np.ndarray
     variance: np.ndarray
+    level: np.ndarray  # half the mean absolute deviation: for a rare term, its mean
     columns: np.ndarray  # the leading ones
     vectors: np.ndarray  # (leading columns, components), orthonormal
     eigenvalues: np.ndarray
@@ -66,11 +68,11 @@ def _sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _deviations(block: Block, mean: np.ndarray) -> np.ndarray:
-    """Sums of deviations and of their squares. Raw squares would lose a year's or a latitude's variance."""
-    columns, identity, sums = np.arange(len(mean)), np.eye(len(mean)), np.empty((2, len(mean)))
+    """Sums of deviations, their squares and their sizes. Raw squares would lose a year's or a latitude's variance."""
+    columns, identity, sums = np.arange(len(mean)), np.eye(len(mean)), np.empty((3, len(mean)))
     for part in batches(len(mean)):
         deviations = _centred(block, columns, identity[:, part], mean)
-        sums[:, part] = deviations.sum(axis=0), np.square(deviations).sum(axis=0)
+        sums[:, part] = deviations.sum(axis=0), np.square(deviations).sum(axis=0), np.abs(deviations).sum(axis=0)
     return sums
 
 
@@ -79,18 +81,21 @@ def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.n
     return block.X.tdot(scores)[columns] - np.outer(mean, scores.sum(axis=0, dtype=np.float64))
 
 
-def _column_scales(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Means, scales and scaled variances. Indicators and terms keep their scale; measurements lose their unit."""
+def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
+    """Means, scales, variances and levels. Indicators and terms keep their scale; measurements lose their unit."""
     mean, square = (total / data.n_rows for total in data.total(_sums))
     if data.n_features <= TABLE_COLUMNS:
-        error, variance = data.total(_deviations, mean) / data.n_rows
-        mean, variance = mean + error, variance - error**2
+        error, variance, deviation = data.total(_deviations, mean) / data.n_rows
+        mean, variance, level = mean + error, np.maximum(variance - error**2, 0), deviation / 2
         varies, measured = variance > 1e-13 * square, np.abs(square - mean) > 1e-4 * square
     else:
-        variance = square - mean**2
+        variance = np.maximum(square - mean**2, 0)
+        # Only a column of both signs can have so small a mean; it is taken for a bell.
+        signed = np.abs(mean) * data.total(_magnitude, merge=np.maximum) < 0.99 * square
+        level = np.minimum(np.where(signed, np.inf, np.abs(mean)), 0.4 * np.sqrt(variance))
         varies, measured = variance > 1e-6 * square, variance > COLUMN_VARIANCE
     scale = np.where(measured, np.sqrt(COLUMN_VARIANCE / np.where(varies, variance, 1)), 1) * varies
-    return mean, scale, np.maximum(variance, 0) * scale**2
+    return mean, scale, variance * scale**2, level * scale
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -107,7 +112,7 @@ def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def find_spectrum(data: Data, seed: int) -> Spectrum:
     """Exact components for a table; else the leading ones, by block Lanczos iteration."""
-    mean, scale, variance = _column_scales(data)
+    mean, scale, variance, level = _column_scales(data)
     if not variance.any():
         raise ValueError("Every column of X is constant, so there is nothing to tell the rows apart by.")
     # The margin keeps columns of equal variance together, whatever their rounding.
@@ -136,4 +141,4 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
         basis, covariance, limit = basis[:, :size], covariance[:size, :size], N_COMPONENTS
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
-    return Spectrum(mean, scale, variance, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept])
+    return Spectrum(mean, scale, variance, level, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept])

@@ -6,17 +6,19 @@ import numpy as np
 from scipy import linalg, optimize
 
 from llpfast.core.data import Block, Data
+from llpfast.models.stages.clusters import find_clusters
 from llpfast.models.stages.evidence import Evidence
+from llpfast.models.stages.link import Model
+from llpfast.models.stages.plateaus import share_from_plateaus
 from llpfast.models.stages.spectrum import BATCH, Spectrum
 from llpfast.models.stages.targets import N_FOLDS, Targets
 
 N_GROUPS = 48
 # Each term's covariance with the shares, divided by these powers of its variance and of its overdispersion.
-TERM_POWERS = ((0, 1), (0.5, 0.5), (1, 0))
+TERM_POWERS = ((0, 1), (0.5, 0.5), (1, 0.5))
 # The prior precision of a candidate's weight, for scores with the variance of a class indicator.
 STIFFNESS = 50.0
-TAIL = True
-MIX=None
+INFO={}
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,11 @@ def _score(
     return sums.astype(np.float64), np.tensordot(scores, scores, ([0, 2], [0, 2])).astype(np.float64)
 
 
-def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, clusters: np.ndarray) -> Stack:
+def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, probe: np.ndarray) -> Stack:
     """Mix the regression on components, the clusters, and for wide data the terms' own covariances."""
     sample, k = evidence.sample, len(spectrum.eigenvalues)
     sizes, folds = targets.sizes[sample], targets.folds
-    excess = np.median(np.var(evidence.means, axis=0)) - np.mean(1 / sizes)
-    information = evidence.information(targets, max(excess, 0))
+    information = evidence.information(targets, evidence.likeness)
     shares = targets.shares - evidence.biases[targets.sources]
     overall = np.average(shares, axis=0, weights=information)
     gains, scored = np.zeros((data.n_features, 0), np.float32), data
@@ -91,28 +92,31 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, 
         gains = (gains / np.sqrt(spectrum.variance**2 @ (gains / np.maximum(spectrum.scale, 1e-30)[:, None]**2) ** 2)).astype(np.float32)
         scored = data.map(_attach_own, gains)
 
-    def candidates(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = information * used
+    # The last run uses every bag; each other one holds a fold out.
+    held_out = np.unique(folds[sample])
+    runs = [folds != fold if len(held_out) > 1 else folds >= 0 for fold in [*held_out, N_FOLDS]]
+    regressions = np.array([evidence.coefficients(used[sample])[:k] for used in runs])
+    first = Model(spectrum.weights(regressions[-1]), np.zeros(1)).attach(data, spectrum.mean)
+    clusters = find_clusters(data, spectrum, probe, regressions, share_from_plateaus(first, targets, evidence, evidence.overall(targets)[0]))
+    INFO['cl']=clusters[-1]
+
+    def candidates(run: int) -> tuple[np.ndarray, np.ndarray]:
+        weights = information * runs[run]
         pulls = weights[:, None] * (shares - np.average(shares, axis=0, weights=weights)) / information.sum()
-        inside = [evidence.coefficients(used[sample])[:k], clusters]
+        inside = [regressions[run], clusters[run]]
         inside.append(spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0] * (evidence.means.T @ pulls[sample]))
         pulls = targets.scatter(pulls / targets.sizes[:, None])
         out = np.empty((data.n_features, len(inside) + gains.shape[1], shares.shape[1]), spectrum.vectors.dtype)
         out[:, : len(inside)] = spectrum.weights(np.hstack(inside)).reshape(data.n_features, len(inside), -1)
         if gains.size:
             out[:, len(inside) :] = gains[:, :, None] * data.total(_pull, pulls)[:, None]
-            if TAIL:
-                scale = spectrum.scale[spectrum.columns, None]
-                leading = out[spectrum.columns, len(inside):].reshape(len(scale), -1) / scale
-                leading = spectrum.vectors @ (spectrum.vectors.T @ leading.astype(np.float32)) * scale
-                out[spectrum.columns, len(inside):] -= leading.reshape(len(scale), gains.shape[1], -1)
         return out, pulls
 
-    full, pulls = candidates(np.ones(len(folds), bool))
+    full, pulls = candidates(-1)
     means, products = np.zeros((len(sample), *full.shape[1:])), np.zeros((full.shape[1],) * 2)
-    for fold in np.unique(folds[sample]):
+    for run, fold in enumerate(held_out):
         held = folds[sample] == fold
-        directions, own = candidates(folds != fold) if (folds != fold).any() else (full, pulls)
+        directions, own = candidates(run)
         centres = np.tensordot(spectrum.mean, directions, 1).astype(directions.dtype)
         sums, squares = scored.total(_score, directions, centres, own, targets.index[sample[held]])
         means[held] = sums.reshape(-1, *centres.shape) / sizes[held, None, None]
@@ -135,7 +139,9 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, 
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted = design @ mix
-    by_class = evidence.row_variance * shares.shape[1] / (wanted @ wanted + 1e-30)
+    noise = np.maximum(evidence.noise[targets.sources[sample]] - evidence.row_variance / sizes, 0)
+    spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 2)
+    by_class = evidence.row_variance * shares.shape[1] / (spread + 1e-30)
     covariance = predicted @ wanted * min(by_class, 1 / (predicted @ predicted + 1e-30))
     scales = mix / units
     return Stack(

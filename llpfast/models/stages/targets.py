@@ -6,7 +6,7 @@ import numpy as np
 
 from llpfast.bags import Bags
 from llpfast.core.data import Block, Data
-from llpfast.models.stages.link import outputs
+from llpfast.models.stages.link import by_class, outputs
 from llpfast.models.stages.spectrum import Spectrum
 
 N_FOLDS = 5
@@ -25,6 +25,7 @@ class Targets:
     weights: np.ndarray
     sources: np.ndarray
     is_label: np.ndarray
+    counted: np.ndarray  # whether its source's shares are all whole counts of the rows, as a population's are not
     draws: np.ndarray  # as if uniform on [0, 1)
     lower: np.ndarray | None  # (bags, classes)
     upper: np.ndarray | None
@@ -49,6 +50,19 @@ class Targets:
         if self.lower is None or self.upper is None:
             return np.zeros(len(self.index))
         return np.square(self.upper - self.lower).mean(axis=1) / 12
+
+    def nearest(self, means: np.ndarray) -> np.ndarray:
+        """The shares of all classes that each bag allows and that diverge least from `means`."""
+        if self.lower is None or self.upper is None:
+            return by_class(self.shares)
+        # They are `means` times one factor, cut to the ranges.
+        low, high = np.full((2, len(means), 1), [[[-40.0]], [[40.0]]])
+        for _ in range(45):
+            middle = (low + high) / 2
+            shares = np.clip(means * np.exp(middle), self.lower, self.upper)
+            short = shares.sum(axis=1, keepdims=True) < 1
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return shares
 
 
 def random_direction(spectrum: Spectrum, seed: int) -> np.ndarray:
@@ -87,7 +101,12 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum, probe: np.ndarray) 
     if len(index) <= FEW_BAGS:
         draws = (np.unique(marks[index].round(4), return_inverse=True)[1] % N_FOLDS + draws) / N_FOLDS
     lower, upper = (bound[index] for bound in ranges) if ranges else (None, None)
+    counts = bags.proportions[index] * sizes[index, None]
+    inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02
+    if ranges:
+        inexact |= (upper > lower).any(axis=1)
+    counted = (np.bincount(bags.sources[index], inexact) == 0)[bags.sources[index]]
     return Targets(
         index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,
-        bags.sources[index], bags.is_label[index], draws, lower, upper,
+        bags.sources[index], bags.is_label[index], counted, draws, lower, upper,
     )  # fmt: skip

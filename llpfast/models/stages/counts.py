@@ -1,0 +1,57 @@
+"""The exact likelihood of a small bag's count of the second class.
+
+The count's characteristic function is a product over the bag's rows. Its logarithm is therefore a sum, which adds up
+over blocks of rows, and a discrete Fourier transform turns it into the count's probability.
+"""
+
+import numpy as np
+
+from llpfast.core.members import Members
+from llpfast.models.stages.targets import Targets
+
+MAX_SIZE = 12
+# Well above the transform's rounding; it also caps the harm of a wrong count.
+FLOOR = 1e-9
+
+
+def _factors(found: np.ndarray, root: complex) -> np.ndarray:
+    return 1 + found * (root - 1)
+
+
+def log_products(members: Members, found: np.ndarray, roots: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """The logarithm of these bags' characteristic function at each root, as far as these rows go."""
+    out = np.empty((len(index), len(roots)), complex)
+    for column, root in enumerate(roots):
+        factors = _factors(found, root)
+        parts = np.log(np.abs(factors)), np.angle(factors)
+        out.real[:, column], out.imag[:, column] = (members.sum(part)[index] for part in parts)
+    return out
+
+
+def row_slopes(
+    members: Members, found: np.ndarray, roots: np.ndarray, index: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """The loss's derivative in each row's probability, from those in `log_products`."""
+    out, by_bag = np.zeros(len(found)), np.zeros(members.n_bags, complex)
+    for column, root in enumerate(roots):
+        by_bag[index] = slopes[:, column] * (root - 1)
+        out += (members.spread(by_bag) / _factors(found, root)).real
+    return out
+
+
+class CountLoss:
+    """Minus the log-probability of the counts of the bags that are small, exact and of two classes."""
+
+    def __init__(self, targets: Targets, exact: np.ndarray) -> None:
+        self.chosen = exact & (targets.sizes > 1) & (targets.sizes <= MAX_SIZE) & (targets.shares.shape[1] == 1)
+        self.index, self.weights = targets.index[self.chosen], targets.weights[self.chosen]
+        sizes = targets.sizes[self.chosen]
+        # An odd number of roots of unity leaves out -1, where a factor can vanish. Half are the others' conjugates.
+        self.n_roots = int(sizes.max(initial=0) + 1) | 1
+        self.roots = np.exp(2j * np.pi * np.arange(1, self.n_roots // 2 + 1) / self.n_roots)
+        self.phases = self.roots ** -np.round(sizes * targets.shares[self.chosen, 0])[:, None]
+
+    def __call__(self, logs: np.ndarray) -> tuple[float, np.ndarray]:
+        terms = 2 * np.exp(logs) * self.phases / self.n_roots
+        likelihoods = 1 / self.n_roots + terms.real.sum(axis=1) + FLOOR
+        return -self.weights @ np.log(likelihoods), terms * -(self.weights / likelihoods)[:, None]

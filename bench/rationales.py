@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from bench.data import add_data_option, load_corpus
-from llpfast.rationales import RationaleClassifier, RationaleWarning
+from llpfast import Bags, LLPClassifier, TextFeatures
+from llpfast.bags import JoinWarning, keyword_bags
+from llpfast.rationales import RationaleClassifier, Rationales, RationaleWarning
 
 SETTINGS = [(corpus, n) for corpus in ("movies", "tweets") for n in (50, 350)]
 BASELINE = "tf-idf logistic regression"
@@ -71,6 +74,20 @@ def ours(split: Split, without: str = "", **options: Any) -> float:
     return model.score(split.test["posts"], split.test["label"])
 
 
+def as_bags(split: Split) -> float:
+    """The other use of a table: the texts that hold a marked word are a bag that leans toward its class."""
+    texts = [*split.labelled["text"], *split.unlabelled["text"]]
+    table = Rationales(split.rationales).table
+    words = Rationales(table[table["words"] <= 3]).cut(1).frequencies()
+    votes = words.assign(count=words["count"] * (2 * words["label"] - 1)).groupby("phrase")["count"].sum()
+    shares = expit(logit(split.labelled["label"].mean()) + logit(0.9) * np.sign(votes[votes != 0]))
+    labels = Bags.from_labels([*split.labelled["label"], *[None] * len(split.unlabelled)])
+    model = make_pipeline(TextFeatures(), LLPClassifier()).fit(
+        texts, Bags.concat([keyword_bags(texts, shares), labels])
+    )
+    return model.score(split.test["text"], split.test["label"])
+
+
 def methods(paper: bool) -> Iterator[tuple[str, Callable[[Split], float]]]:
     yield BASELINE, baseline
     if paper:
@@ -81,6 +98,7 @@ def methods(paper: bool) -> Iterator[tuple[str, Callable[[Split], float]]]:
         for train_on, scheme in [("T+R", "I"), ("T'+R", "III")]:
             name = f"transitive, {train_on}, scheme {scheme}"
             yield name, partial(ours, method="transitive", train_on=train_on, scheme=scheme)
+        yield "marked words as bags, LLPClassifier", as_bags
     yield "**default**", ours
     yield "default, class shares stated", lambda split: ours(split, class_shares=split.shares)
     yield "default, no unlabelled text", partial(ours, without="unlabelled")
@@ -109,6 +127,7 @@ def main() -> None:
     parser.add_argument("--default-only", action="store_true", help="skip the paper's methods")
     args = parser.parse_args()
     warnings.simplefilter("ignore", RationaleWarning)
+    warnings.simplefilter("ignore", JoinWarning)
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     print("Percent wrong (share of the baseline's errors that is cut). Balanced classes:\n")
     print_table(args.data, seeds, 0.5, not args.default_only)

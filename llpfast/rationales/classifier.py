@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
@@ -15,7 +14,7 @@ from llpfast.bags import score_bags
 from llpfast.bags.keys import examples
 from llpfast.rationales import paper
 from llpfast.rationales.corpus import Corpus, read_corpus
-from llpfast.rationales.default import DefaultFit, labelled_shares
+from llpfast.rationales.default import DefaultFit
 from llpfast.rationales.logistic import Linear
 from llpfast.rationales.schemes import MAX_XI, SCHEMES
 from llpfast.rationales.table import as_rationales
@@ -76,6 +75,10 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _not_saved: ClassVar = ("unmatched_phrases_", "contested_phrases_")
+    transitive_coef_: np.ndarray | None
+    transitive_intercept_: np.ndarray | None
+    best_params_: dict[str, float]
+    tuning_: list[dict[str, float]]
 
     def __init__(
         self,
@@ -127,10 +130,10 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         if len(corpus.users):
             matrix = features.fit_transform(corpus.users)
         else:
-            matrix = features.fit(corpus.marks.phrases).transform(corpus.users)
+            matrix = features.fit(corpus.keywords).transform(corpus.users)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         if self.method == "auto":
-            self._fit_default(corpus, matrix, features, seed)
+            self._fit_default(DefaultFit(corpus, matrix, features, seed))
         else:
             self._fit_paper(paper.PaperFit(corpus, matrix, features, self.scheme, self.train_on, seed), grids)
         self.classes_, self.features_ = corpus.classes, features
@@ -138,18 +141,18 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         self._report(corpus.n_marks_elsewhere)
         return self
 
-    def _fit_default(self, corpus: Corpus, X: sparse.csr_array, features: TextFeatures, seed: int) -> None:
-        shares, population = corpus.shares, None
-        if corpus.population is not None:
-            raise NotImplementedError
-        shares = labelled_shares(corpus) if shares is None else shares
-        weights, intercept = DefaultFit(corpus, X, features, shares, population, seed).fit()
+    def _fit_default(self, fit: DefaultFit) -> None:
+        (weights, intercept), shares = fit.fit(), fit.shares
+        if not weights.any():
+            raise ValueError(
+                "No term tells the classes apart: the rationales are masked, cancel out, or hold only words that "
+                "one person uses. Add labelled texts or other keywords."
+            )
         if len(shares) == 2:
             weights, intercept = np.diff(weights), np.diff(intercept)
         self.coef_, self.intercept_, self.class_prior_ = weights.T.copy(), intercept, shares
         self.transitive_coef_ = self.transitive_intercept_ = None
-        self.best_params_: dict[str, float] = {}
-        self.tuning_: list[dict[str, float]] = []
+        self.best_params_, self.tuning_ = {}, []
 
     def _fit_paper(self, fit: paper.PaperFit, grids: dict[str, Any]) -> None:
         corpus, transitive = fit.corpus, self.method == "transitive"
@@ -158,7 +161,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = direct.weights.T.copy(), direct.intercept
         self.transitive_coef_ = second[0].weights.T.copy() if second else None
         self.transitive_intercept_ = second[0].intercept if second else None
-        self.class_prior_ = labelled_shares(corpus)
+        self.class_prior_ = corpus.labelled_shares()
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`."""
@@ -237,6 +240,10 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             )
         if len(corpus.classes) < 2:
             raise ValueError(f"There is one class, {corpus.classes.tolist()}; the paper's models need two.")
+        if not (corpus.users or corpus.keywords):
+            raise ValueError(
+                "There are no texts and no keywords. Pass texts, or give the phrases as {label: [phrase, ...]}."
+            )
         n_terms = len(set(corpus.marks.phrases) - set(corpus.unmatched))
         if not (has_bags or len(seen) > 1 or n_terms):
             raise ValueError(

@@ -10,11 +10,13 @@ from scipy import sparse
 
 from llpfast.bags import Bags, as_bags
 from llpfast.bags.checks import as_table, check_labels, check_proportions
-from llpfast.bags.keys import as_series
+from llpfast.bags.keys import as_series, examples
 from llpfast.rationales.marks import Marks, gather_marks, place_marks
 from llpfast.rationales.posts import read_users
 from llpfast.rationales.table import Rationales, class_codes
 from llpfast.text import match_phrases
+
+MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Corpus:
     classes: np.ndarray
     shares: np.ndarray | None  # as the caller states them
     labels: np.ndarray  # each row's class code, or -1
-    weights: np.ndarray  # of each row's label; 0 where there is none
-    population: Bags | None  # the bags that are not labels
+    weights: np.ndarray  # of each row's label, 1 on average; 0 where there is none
+    population: Bags | None  # all the bags, unless they are only labels
     marks: Marks
     keywords: list[str]
     unmatched: list[str]
@@ -35,6 +37,12 @@ class Corpus:
     @property
     def labelled(self) -> np.ndarray:
         return np.flatnonzero(self.labels >= 0)
+
+    def labelled_shares(self) -> np.ndarray:
+        """The classes' shares of the labelled rows, with half a row added to each so that none is 0."""
+        rows = self.labelled
+        counts = np.bincount(self.labels[rows], self.weights[rows], len(self.classes)) + 0.5
+        return counts / counts.sum()
 
 
 def read_corpus(
@@ -55,8 +63,15 @@ def read_corpus(
     table = place_marks(rationales.table, None if bags is None else texts)
     table = table[table["row"] != -1]
     classes, shares = _read_classes(bags, table["label"], class_shares)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"There are {len(classes):,} classes ({examples(classes)}), and the limit is {MAX_CLASSES}. "
+            "Check that the labels are not ids, or merge rare classes."
+        )
     votes, population = _split_target(bags, classes, len(users))
     labels, weights = np.where(votes.any(axis=1), votes.argmax(axis=1), -1), votes.max(axis=1)
+    if weights.any():
+        weights /= weights[weights > 0].mean()
 
     phrases = table.drop_duplicates("term")["phrase"]
     found = match_phrases(users, phrases.tolist(), n_threads)
@@ -94,16 +109,14 @@ def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[n
 
 
 def _split_target(bags: Bags | None, classes: np.ndarray, n_rows: int) -> tuple[np.ndarray, Bags | None]:
-    """The weight of each row's labels, by class; and the other bags, over all `n_rows` rows."""
+    """The weight of each row's labels, by class; and if there are groups too, the bags over all `n_rows` rows."""
     votes = np.zeros((n_rows, len(classes)))
     if bags is None:
         return votes, None
     columns = class_codes(pd.Series(bags.classes), classes)
     votes[: len(bags), columns] = bags.membership @ (bags.proportions * (bags.weights * bags.is_label)[:, None])
-    groups = ~bags.is_label & (bags.weights > 0)
-    if not groups.any():
+    if not bags.weights[~bags.is_label].any():
         return votes, None
-    bags = bags.select(groups)
     rest = sparse.csr_array((n_rows - len(bags), bags.n_bags))
     return votes, bags.replace(membership=sparse.vstack([bags.membership, rest]))
 

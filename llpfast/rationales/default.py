@@ -1,8 +1,7 @@
-"""The default: marks as a prior, naive Bayes over the unlabelled rows, and a cross-fitted mix of the two."""
+"""The default: a mix of linear scores from the marks, the labels, the unlabelled rows and population bags."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,36 +10,41 @@ from scipy.special import softmax
 from llpfast.bags import Bags, assign_folds
 from llpfast.core.checks import check_parameter_count
 from llpfast.core.matrix import Matrix, prepare_matrix
+from llpfast.models.llp_classifier import LLPClassifier
 from llpfast.rationales.corpus import Corpus
 from llpfast.rationales.logistic import Linear, fit_mixture, fit_weights, match_shares
 from llpfast.rationales.marks import Marks
 from llpfast.text import TextFeatures
 
-# The prior. Scores are in units of their standard deviation over the rows.
-UNMARKED_VARIANCE = 0.01  # of a term that nobody marked, against 1 for a term that is always marked
-UNMARKED_USES = 2  # added to each term's uses, so that one mark in one use is not certainty
+# A term's relevance is the share of its uses that were marked, plus one of these.
+UNMARKED_RELEVANCE = 0.005  # annotators passed it over
+UNREAD_RELEVANCE = 0.1  # nobody judged it, as with a word list
+EXTRA_USES = 2  # so that one mark in one use is not certainty
 MARK_SMOOTHING = 0.5
-PRIOR_SPREAD = 1.5
 PRIOR_VARIANCE = 50
-# Self-training.
+
 FEWEST_UNLABELLED = 30
 N_ROUNDS = 3
-SHARPNESS = 3
+SHARPNESS = 2  # of the soft labels: the standard deviation of their scores
 TERM_SMOOTHING = 10
-BAYES_WEIGHT = 2
-# The mix.
+BAYES_WEIGHT = 2  # against the anchor's 1
+
+# The mix, before held-out labels adjust it. Each part's scores have a standard deviation of 1.
 N_FOLDS = 5
-TOTAL_WEIGHT = 1.25
+TOTAL_WEIGHT = 1.5
+WEIGHT_WITH_BAGS = 0.7
+ANCHOR = np.array([0.4, 0.6])  # marks, labels
 BAYES_PART = 0.6
+FULL_AGREEMENT = 0.5  # the correlation with the bags' scores at which marks keep all their weight
 
 
 @dataclass(frozen=True)
 class DefaultFit:
+    """What the folds share. Every model here has a column of weights for each class."""
+
     corpus: Corpus
     X: sparse.csr_array
     features: TextFeatures
-    shares: np.ndarray
-    population: Linear | None  # fitted to the population bags alone
     seed: int
 
     @cached_property
@@ -50,8 +54,7 @@ class DefaultFit:
         return prepare_matrix(X, n_threads=self.features.n_threads)
 
     @cached_property
-    def energy(self) -> np.ndarray:
-        """Each term's mean square."""
+    def mean_squares(self) -> np.ndarray:
         return self.rows.squared().tdot(np.ones(self.rows.shape[0])) / self.rows.shape[0]
 
     @cached_property
@@ -73,20 +76,45 @@ class DefaultFit:
         exact = sparse.csr_array((np.ones(len(entries)), (entries, whole[entries])), parts.shape)
         return exact.maximum(sparse.diags_array(~marks.listed / np.maximum(marks.words, 1)) @ parts)
 
+    @cached_property
+    def bag_model(self) -> LLPClassifier | None:
+        if self.corpus.population is None:
+            return None
+        model = LLPClassifier(self.corpus.shares, n_threads=self.features.n_threads, random_state=self.seed)
+        return model.fit(self.X, self.corpus.population)
+
+    @cached_property
+    def bag_parts(self) -> list[tuple[Linear, np.ndarray]]:
+        """The bags' model keeps its own scale, which says how sure it is."""
+        if self.bag_model is None:
+            return []
+        weights = self.bag_model.coef_.T
+        return [self.centre(np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights)]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        if self.corpus.shares is not None:
+            return self.corpus.shares
+        return self.corpus.labelled_shares() if self.bag_model is None else self.bag_model.class_prior_
+
     def fit(self) -> Linear:
-        """One linear model, with a column of weights for each class."""
-        corpus, labelled = self.corpus, self.corpus.labelled
+        corpus, labelled, has_bags = self.corpus, self.corpus.labelled, self.corpus.population is not None
         check_parameter_count(self.X.shape[1] * len(corpus.classes))
-        bayes = BAYES_PART * len(self.pool) / max(len(self.pool) + len(labelled), 1)
-        mixture = TOTAL_WEIGHT * np.array([1 - bayes, bayes] if bayes else [1.0])
-        if self.population:
-            mixture = np.append(mixture * WITH_BAGS, 1)
-        if len(labelled) < N_FOLDS:
-            parts, intercept = self.parts(labelled, corpus.marks), np.log(self.shares)
-        else:
+        mixture = ANCHOR
+        if len(self.pool):
+            bayes = BAYES_PART * len(self.pool) / self.X.shape[0]
+            mixture = np.append((1 - bayes) * ANCHOR, bayes)
+        # The parts overlap, so that their plain sum with the bags' model would be too sure.
+        mixture = WEIGHT_WITH_BAGS * np.append(mixture, 1) if has_bags else TOTAL_WEIGHT * mixture
+        cross_fitted = len(labelled) >= N_FOLDS and not has_bags  # the bags' model has seen every label
+        if cross_fitted:
             parts, mixture, intercept = self.cross_fit(mixture)
+        else:
+            parts, intercept = self.parts(labelled, corpus.marks), np.log(self.shares)
         model = Linear(*(np.tensordot(mixture, field, 1) for field in zip(*parts, strict=True)))
-        if len(self.pool) and (corpus.shares is not None or len(labelled) < N_FOLDS or self.population):
+        if has_bags:
+            intercept = match_shares(model.scores(self.rows), self.shares)
+        elif len(self.pool) and (corpus.shares is not None or not cross_fitted):
             intercept = match_shares(model.scores(self.rows)[self.pool], self.shares)
         elif not len(labelled):
             return Linear(model.weights, intercept)  # a text with no keyword gets the class shares
@@ -98,8 +126,7 @@ class DefaultFit:
         A text that was marked always looks easy, so its marks are held out with it.
         """
         corpus, labelled = self.corpus, self.corpus.labelled
-        codes = corpus.labels[labelled]
-        folds = assign_folds(Bags.from_labels(codes), N_FOLDS, shuffle=True, random_state=self.seed)
+        folds = assign_folds(Bags.from_labels(corpus.labels[labelled]), N_FOLDS, True, self.seed)
         shape = len(expected), self.X.shape[1], len(corpus.classes)
         weights, intercepts = np.zeros(shape), np.zeros(shape[::2])
         held_out = np.empty((len(labelled), len(corpus.classes), len(expected)))
@@ -109,66 +136,70 @@ class DefaultFit:
                 held_out[folds == fold, :, i] = part.scores(self.X[test])
                 weights[i] += part.weights / N_FOLDS
                 intercepts[i] += part.intercept / N_FOLDS
-        seen = labelled_shares(corpus)
+        seen = corpus.labelled_shares()
         mixture, intercept = fit_mixture(held_out, self.targets(labelled), expected, np.log(seen))
         return list(map(Linear, weights, intercepts)), mixture, intercept + np.log(self.shares / seen)
 
     def parts(self, labelled: np.ndarray, marks: Marks) -> list[Linear]:
-        first, scores = self.standardise(self.learn_from_marks(labelled, marks))
-        parts = [first, self.learn_from_pool(labelled, scores)] if len(self.pool) else [first]
-        return [*parts, self.population] if self.population else parts
+        X = self.X[labelled]
+        scales, leanings = self.read_marks(X, marks)
+        parts = [self.temper(*self.standardise(scales[:, None] * leanings))] * 2
+        if len(labelled):
+            parts[1] = self.standardise(fit_weights(X, self.targets(labelled), np.sqrt(PRIOR_VARIANCE) * scales))
+        if len(self.pool):
+            anchor = ANCHOR[0] * parts[0][1] + ANCHOR[1] * parts[1][1] + sum(scores for _, scores in self.bag_parts)
+            parts.append(self.self_train(labelled, anchor / (anchor.std() or 1)))
+        return [model for model, _ in parts + self.bag_parts]
 
-    def learn_from_marks(self, labelled: np.ndarray, marks: Marks) -> np.ndarray:
-        """Logistic regression whose prior frees the marked terms, and leans each toward its class."""
-        by_class = np.eye(len(self.shares))[marks.codes] * marks.counts[:, None]
-        marked = self.marked_terms.T @ by_class
+    def temper(self, model: Linear, scores: np.ndarray) -> tuple[Linear, np.ndarray]:
+        """Shrink the marks' model so far as it disagrees with bags that are sure of themselves."""
+        if not self.bag_parts:
+            return model, scores
+        other = self.bag_parts[0][1]
+        correlation = np.mean(scores * other) / (other.std() or 1)
+        trust = np.clip(max(correlation / FULL_AGREEMENT, 1 - other.std()), 0, 1)
+        return Linear(trust * model.weights, trust * model.intercept), trust * scores
+
+    def read_marks(self, X: sparse.csr_array, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's prior scale, and its leaning toward each class. `X` holds the labelled rows."""
+        marked = self.marked_terms.T @ (np.eye(len(self.shares))[marks.codes] * marks.counts[:, None])
         # That one class was marked more than another says nothing about a term.
         mass = marked.sum(axis=0)
-        marked *= np.divide(mass.sum() / max(np.count_nonzero(mass), 1), mass, out=mass * 0, where=mass > 0)
-        X, total = self.X[labelled], marked.sum(axis=1)
-        uses = np.bincount(X.indices, minlength=X.shape[1]) * (not marks.listed.any())
-        scales = np.sqrt(total / (np.maximum(uses, total) + UNMARKED_USES) + UNMARKED_VARIANCE)
-        scales /= np.sqrt(self.energy @ scales**2) or 1
-        prior, scores = self.standardise(scales[:, None] * np.log1p(marked / MARK_SMOOTHING))
-        if not len(labelled):
-            return prior.weights
-        offsets, spreads = PRIOR_SPREAD * scores[labelled], np.sqrt(PRIOR_VARIANCE) * scales
-        return PRIOR_SPREAD * prior.weights + fit_weights(X, self.targets(labelled), offsets, spreads)
+        marked[:, mass > 0] *= mass.sum() / np.count_nonzero(mass) / mass[mass > 0] if mass.any() else 1
+        total, read = marked.sum(axis=1), min(marks.counts[~marks.listed].sum() / max(X.shape[0], 1), 1)
+        uses = np.maximum(total, read * np.bincount(X.indices, minlength=X.shape[1]))
+        relevance = total / (uses + EXTRA_USES) + UNMARKED_RELEVANCE + (1 - read) * UNREAD_RELEVANCE
+        return np.sqrt(relevance / (self.mean_squares @ relevance or 1)), np.log1p(marked / MARK_SMOOTHING)
 
-    def learn_from_pool(self, labelled: np.ndarray, anchor: np.ndarray) -> Linear:
+    def self_train(self, labelled: np.ndarray, anchor: np.ndarray) -> tuple[Linear, np.ndarray]:
         """Naive Bayes on soft labels. They stay tied to the `anchor` scores, or they would drift to topics."""
         scores, known = anchor, np.eye(len(self.shares))[self.corpus.labels[labelled]]
         for _ in range(N_ROUNDS):
             scores = scores * (SHARPNESS / (scores.std() or 1))
             soft = softmax(scores + match_shares(scores[self.pool], self.shares), axis=1)
             soft[labelled] = known
+            # Each term's number of rows, were all the rows like those of one class.
             usage = self.rows.tdot(soft)
             usage *= (self.features.document_counts_ / np.maximum(usage.sum(axis=1), 1e-30))[:, None]
             usage *= usage.sum() / np.maximum(usage.sum(axis=0), 1e-30)
-            model, scores = self.standardise(np.log1p(usage / TERM_SMOOTHING))
-            scores = anchor + BAYES_WEIGHT * scores
-        return model
+            model, own = self.standardise(np.log1p(usage / TERM_SMOOTHING))
+            scores = anchor + BAYES_WEIGHT * own
+        return model, own
 
-    def standardise(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """Scale `weights` to give scores of mean 0 and variance 1, and return those too."""
+    def centre(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
+        """The model whose scores have a mean of 0 over the classes and over the rows, and those scores."""
         weights = weights - weights.mean(axis=1, keepdims=True)
         scores = self.rows.dot(weights)
-        centre = scores.mean(axis=0)
-        scores -= centre
+        mean = scores.mean(axis=0)
+        return Linear(weights, -mean), scores - mean
+
+    def standardise(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
+        """As `centre`, with a standard deviation of 1."""
+        model, scores = self.centre(weights)
         spread = scores.std()
-        spread = spread if spread > 1e-9 else 1  # below that it is rounding
-        return Linear(weights / spread, -centre / spread), scores / spread
+        if spread < 1e-9:  # only rounding
+            return model, 0 * scores
+        return Linear(model.weights / spread, model.intercept / spread), scores / spread
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         return np.eye(len(self.shares))[self.corpus.labels[rows]] * self.corpus.weights[rows, None]
-
-
-WITH_BAGS = 0.5
-
-
-def labelled_shares(corpus: Corpus) -> Any:
-    """The classes' shares of the labelled rows, with half a row added so that none is 0."""
-    rows = corpus.labelled
-    weights = corpus.weights[rows]
-    counts = np.bincount(corpus.labels[rows], weights, len(corpus.classes)) + weights.mean() / 2
-    return counts / counts.sum()

@@ -31,15 +31,15 @@ def _cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.n
     return -np.vdot(targets, logs), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
 
 
-def fit_weights(X: sparse.csr_array, targets: np.ndarray, offsets: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The most probable weights, given scores `offsets` so far and each term's prior standard deviation."""
+def fit_weights(X: sparse.csr_array, targets: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The most probable weights, given each term's prior standard deviation."""
     used = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]))
     scaled = X[:, used] @ sparse.diags_array(spreads[used])
     design = sparse.hstack([scaled, np.full((X.shape[0], 1), INTERCEPT_SPREAD)], format="csr")
     shape = design.shape[1], targets.shape[1]
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, residuals = _cross_entropy(design @ x.reshape(shape) + offsets, targets)
+        loss, residuals = _cross_entropy(design @ x.reshape(shape), targets)
         return loss + x @ x / 2, (design.T @ residuals).ravel() + x
 
     weights = np.zeros((X.shape[1], shape[1]))

@@ -123,7 +123,7 @@ class PaperFit:
             lacking = f"example of the class {classes[absent].tolist()}" if len(absent) else "known term"
             raise ValueError(
                 f"Training on {self.train_on} with scheme {self.scheme} leaves no {lacking}. Add labelled "
-                "texts or rationales, or use method='auto'."
+                "texts or rationales; with rationales alone, use scheme 'I' or 'II'."
             )
         X = weigh(counts, self.features.idf_)[:, used]
         targets = [1] if len(classes) == 2 else range(len(classes))

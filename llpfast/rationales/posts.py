@@ -1,10 +1,11 @@
 """Users as lists of posts, and the paper's filter on them."""
 
 from collections.abc import Hashable, Iterator
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from pandas.api.types import is_list_like
 
 from llpfast.rationales.table import as_rationales
 from llpfast.text import match_phrases
@@ -25,10 +26,12 @@ def read_users(rows: Any, text_column: Hashable = None) -> list[Any]:
 
 def posts_with(users: list[Any], phrases: list[str], n_threads: int | None = None) -> list[list[str]]:
     """Each user's posts that contain one of the phrases."""
-    posts = pd.Series(users, dtype=object).explode()
-    kept = posts[np.diff(match_phrases(posts.to_numpy(), phrases, n_threads).indptr) > 0]
-    starts = np.searchsorted(kept.index, np.arange(len(users) + 1)).tolist()
-    return list(map(kept.tolist().__getitem__, map(slice, starts, starts[1:])))
+    lists = [user if is_list_like(user) else (user,) for user in users]
+    posts = list(chain.from_iterable(lists))
+    matched = np.diff(match_phrases(posts, phrases, n_threads).indptr) > 0
+    ends = np.append(0, matched.cumsum())[np.cumsum([0, *map(len, lists)])].tolist()
+    kept = list(compress(posts, matched.tolist()))
+    return list(map(kept.__getitem__, map(slice, ends, ends[1:])))
 
 
 def filter_posts(texts: Any, rationales: Any) -> list[list[str]]:

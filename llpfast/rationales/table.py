@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sklearn.utils import check_scalar
 
 from llpfast.bags.checks import as_numbers, plain_array
-from llpfast.bags.keys import as_series, examples
+from llpfast.bags.keys import as_series, examples, match_keys
 from llpfast.text.word_lists import check_word_list, spell
 
 # Volkova and Yarowsky's annotators marked n-grams of at most this many words.
@@ -175,9 +175,7 @@ def as_rationales(rationales: Any) -> Rationales:
 def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Each label's position in `classes`. A file's "1" names the class 1."""
     codes, distinct = pd.factorize(labels)
-    known = {str(label): code for code, label in enumerate(classes.tolist())}
-    known |= {label: code for code, label in enumerate(classes.tolist())}
-    found = np.array([known.get(label, known.get(str(label), -1)) for label in distinct], dtype=np.intp)
+    found = match_keys(distinct, classes).positions
     if (found < 0).any():
         raise ValueError(
             f"Rationales have the label {examples(distinct[found < 0])}, but the classes are "

@@ -136,7 +136,7 @@ class Validation:
             lines += [
                 f"  Error of held-out proportions: {self.error:.3f}, or {self.rescaled_error:.3f} once rescaled; "
                 f"of a constant: {self.constant_error:.3f}",
-                f"  Estimated noise in the stated proportions: {self.noise:.3f}",
+                f"  Noise in the stated proportions, beyond sampling error: {self.noise:.3f}",
             ]
             lines += [
                 f"  Suspect bag {row['bag']}: stated {row['stated']:.0%} {row['class']}, expected {row['expected']:.0%}"

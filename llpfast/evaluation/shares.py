@@ -66,7 +66,7 @@ class ShareEstimate:
             f"  {label!s:<{width}}  {share:6.1%}  ({lower:.1%} to {upper:.1%})"
             for label, share, lower, upper in self.to_frame().itertuples()
         ]
-        head = f"Shares among {self.n_rows:,} rows, with {self.level * 100:g}% intervals:"
+        head = f"Shares among {self.n_rows:,} row{'s' * (self.n_rows > 1)}, with {self.level * 100:g}% intervals:"
         return "\n".join([head, *lines, self.assumes])
 
 

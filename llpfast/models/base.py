@@ -62,7 +62,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, *args: Any) -> Self:
         data, bags = self.prepare(X, y)
-        self.fit_prepared(data, bags, *args)
+        return self.fit_prepared(data, bags, *args)._measure(data, bags)
+
+    def _measure(self, data: Data, bags: Bags) -> Self:
+        """Note the training rows' mean score. It costs a pass, which the folds of a search can do without."""
         scores = data.total(_score_sums, self.coef_.T, bags.weights)
         self.mean_score_ = scores / (bags.weights @ bags.sizes) + self.intercept_
         return self

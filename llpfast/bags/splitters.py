@@ -10,6 +10,8 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 
 from llpfast.bags.bags import Bags, as_bags
 
+TIE_BREAKERS = 5
+
 
 def assign_folds(bags: Bags, n_folds: int, shuffle: bool = False, random_state: Any = None) -> np.ndarray:
     """Deal bags into folds that are alike in their sources and proportions.
@@ -30,7 +32,9 @@ def assign_folds(bags: Bags, n_folds: int, shuffle: bool = False, random_state: 
     """
     check_scalar(n_folds, "n_folds", Integral, min_val=2)
     active = np.flatnonzero(bags.weights > 0)
-    shares = bags.proportions[active]
+    shares = bags.proportions[active].round(9)
+    # Classes rank by their totals, then by the first bags' shares, so that their names have no effect.
+    shares = shares[:, np.lexsort([*shares[:TIE_BREAKERS], shares.sum(axis=0).round(6)])]
     # Two classes are ordered by share; more by their largest class first.
     keys = (bags.sizes[active], shares[:, -1], shares.argmax(axis=1), bags.sources[active])
     n_folds = max(min(n_folds, len(active)), 1)

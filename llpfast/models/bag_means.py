@@ -75,7 +75,8 @@ class MeansRegression:
         self.data, self.sizes, self.alpha, self.fit_intercept = data, sizes[:, None], alpha, fit_intercept
         if data not in _factors and (factored := self._factor()):
             _factors[data] = factored
-        self.factor, self.back = _factors[data] if data in _factors else (None, None)
+        parts: tuple[np.ndarray | None, np.ndarray | None] = _factors.get(data, (None, None))
+        self.factor, self.back = parts
 
     def solve(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the solution, the intercept, and every bag's fitted targets."""

@@ -86,7 +86,7 @@ def tune(
         scores.append(accuracy_and_f1(labels, predicted[codes >= 0]))
         if scores.index(max(scores)) == len(scores) - 1:
             best = candidate
-    return Tuning(best, pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
+    return Tuning(best._measure(data, bags), pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
 
 
 def accuracy_and_f1(labels: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:

@@ -55,7 +55,8 @@ def test_within_bag_folds_take_an_equal_part_of_each_bag():
 
 def test_folds_skip_weightless_bags_and_shrink_to_the_bags():
     folds = assign_folds(BAGS.replace(weights=[1, 0, 1, 1] + [0] * 6), 10)
-    assert folds.tolist() == [0, -1, 1, 2] + [-1] * 6
+    assert sorted(folds[[0, 2, 3]]) == [0, 1, 2]
+    assert (np.delete(folds, [0, 2, 3]) == -1).all()
     with pytest.raises(ValueError, match="more than the 10 bags"):
         next(BagKFold(11).split(X, BAGS))
 

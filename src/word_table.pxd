@@ -50,12 +50,10 @@ cdef inline bint reserve(Buffer* buffer, int64_t extra) noexcept nogil:
     return True
 
 
-cdef inline bint append(Buffer* buffer, const void* data, int64_t size) noexcept nogil:
-    if not reserve(buffer, size + PADDING):
-        return False
+cdef inline void append(Buffer* buffer, const void* data, int64_t size) noexcept nogil:
+    """Add bytes for which room is reserved."""
     memcpy(buffer.data + buffer.size, data, size)
     buffer.size += size
-    return True
 
 
 cdef inline bint open_table(WordTable* table, uint64_t seed) noexcept nogil:
@@ -64,7 +62,10 @@ cdef inline bint open_table(WordTable* table, uint64_t seed) noexcept nogil:
     table.bits = 6
     table.slots = <Slot*>calloc(1 << table.bits, sizeof(Slot))
     cdef int64_t[2] ends = [0, 0]
-    return table.slots != NULL and append(&table.ends, ends, sizeof(ends)) and reserve(&table.text, PADDING)
+    if table.slots == NULL or not (reserve(&table.ends, sizeof(ends)) and reserve(&table.text, PADDING)):
+        return False
+    append(&table.ends, ends, sizeof(ends))
+    return True
 
 
 cdef inline void close_table(WordTable* table) noexcept nogil:
@@ -129,6 +130,14 @@ cdef inline Slot* find_slot(
     return slot
 
 
+cdef inline void place(WordTable* table, int32_t word) noexcept nogil:
+    cdef Slot key
+    cdef int64_t size
+    cdef const uint8_t* text = spelling(table, word, &size)
+    cdef Slot* slot = find_slot(table, text, size, &key)
+    slot[0] = Slot(key.head, key.tail, word)
+
+
 cdef inline bint grow_slots(WordTable* table, int64_t n_words) noexcept nogil:
     """Make room for `n_words` in all."""
     cdef int bits = table.bits
@@ -137,9 +146,6 @@ cdef inline bint grow_slots(WordTable* table, int64_t n_words) noexcept nogil:
     if bits == table.bits:
         return True
     cdef Slot* slot = <Slot*>calloc(1LL << bits, sizeof(Slot)) if bits < 32 else NULL
-    cdef Slot key
-    cdef int64_t size
-    cdef const uint8_t* word
     cdef int32_t w
     if slot == NULL:
         return False
@@ -147,24 +153,27 @@ cdef inline bint grow_slots(WordTable* table, int64_t n_words) noexcept nogil:
     table.slots, table.bits = slot, bits
     # In order of first sight, so that common words keep the slot where their search starts.
     for w in range(1, table.n_words + 1):
-        word = spelling(table, w, &size)
-        slot = find_slot(table, word, size, &key)
-        slot[0] = Slot(key.head, key.tail, w)
+        place(table, w)
     return True
 
 
-cdef inline int32_t insert(
-    WordTable* table, Slot* slot, Slot key, const uint8_t* word, int64_t size
-) noexcept nogil:
-    if not (append(&table.text, word, size) and append(&table.ends, &table.text.size, sizeof(int64_t))):
+cdef inline int32_t insert(WordTable* table, const uint8_t* word, int64_t size) noexcept nogil:
+    """Add a new word. All the room is made first, so that a failure leaves the table as it was."""
+    if not (
+        reserve(&table.text, size + PADDING)
+        and reserve(&table.ends, sizeof(int64_t))
+        and grow_slots(table, table.n_words + 1)
+    ):
         return 0
+    append(&table.text, word, size)
+    append(&table.ends, &table.text.size, sizeof(int64_t))
     table.n_words += 1
-    slot[0] = Slot(key.head, key.tail, table.n_words)
-    return table.n_words if grow_slots(table, table.n_words) else 0
+    place(table, table.n_words)
+    return table.n_words
 
 
 cdef inline int32_t number(WordTable* table, const uint8_t* word, int64_t size) noexcept nogil:
     """The number of a word, which is added if it is new; 0 if memory has run out."""
     cdef Slot key
     cdef Slot* slot = find_slot(table, word, size, &key)
-    return slot.word or insert(table, slot, key, word, size)
+    return slot.word or insert(table, word, size)

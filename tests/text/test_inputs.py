@@ -81,7 +81,7 @@ def test_what_is_not_text(rows, error, message):
 @pytest.mark.parametrize("container", [list, pa.array])
 def test_overlong_post(letter, container, monkeypatch):
     monkeypatch.setattr("llpfast.text.posts.MAX_POST_LENGTH", 100)
-    with pytest.raises(ValueError, match="Row 2 has a text of length .* limit is 100"):
+    with pytest.raises(ValueError, match=r"Row 2 has a text of length .* limit is 100"):
         TextFeatures().fit(container([["a", "b"], [], [letter * 101]]))
 
 

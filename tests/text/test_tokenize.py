@@ -1,4 +1,7 @@
+import os
 import random
+import subprocess
+import sys
 import unicodedata
 
 import numpy as np
@@ -98,3 +101,24 @@ def test_bytes_that_are_not_utf8_separate_words():
 def test_tokenize_takes_one_text():
     with pytest.raises(TypeError, match="one str"):
         tokenize(["a", "b"])
+
+
+OUT_OF_MEMORY = """
+import os, resource
+from llpfast.text import TextFeatures
+rows = [" ".join(map(str, range(start, start + 1000))) for start in range(0, 1_000_000, 1000)]
+features = TextFeatures(n_threads=1).fit(rows[:1] * 2)
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+for spare in (2, 10, 30):
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + spare * 2**20, resource.RLIM_INFINITY))
+    try:
+        features.transform(rows)
+    except MemoryError:
+        os.write(1, b"refused ")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="needs a cap on address space")
+def test_running_out_of_memory_raises():
+    result = subprocess.run([sys.executable, "-c", OUT_OF_MEMORY], capture_output=True, text=True, timeout=120)
+    assert result.stdout.split() == ["refused"] * 3, result.stderr

@@ -17,7 +17,7 @@ from llpfast.models.stages.link import by_class, outputs
 from llpfast.models.stages.refinement import refine
 from llpfast.models.stages.spectrum import Spectrum, find_spectrum
 from llpfast.models.stages.stacking import stack
-from llpfast.models.stages.targets import find_targets, random_direction
+from llpfast.models.stages.targets import find_targets
 
 # The spectrum depends on the rows alone, so folds that share prepared data share it too.
 _SPECTRA: WeakKeyDictionary[Data, tuple[int, Spectrum]] = WeakKeyDictionary()
@@ -62,6 +62,9 @@ class LLPClassifier(BagClassifier):
         By default, all available cores.
     random_state : int, RandomState or None, default=0
         Seeds the search for components and the folds.
+    count_likelihood : bool, default=True
+        Use the exact probability of the count for two-class bags of up to 12 rows, where a source's proportions
+        are all whole counts of its rows. Other bags use the cross-entropy of their mean probability.
 
     Attributes
     ----------
@@ -78,10 +81,19 @@ class LLPClassifier(BagClassifier):
     _calibrated = True
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "class_shares": [Mapping, "array-like", None],
+        "count_likelihood": ["boolean"],
         "random_state": ["random_state"],
     }
 
-    def __init__(self, class_shares: Any = None, n_threads: int | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        class_shares: Any = None,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+        *,
+        count_likelihood: bool = True,
+    ) -> None:
+        self.count_likelihood = count_likelihood
         self.class_shares = class_shares
         self.n_threads = n_threads
         self.random_state = random_state
@@ -92,17 +104,17 @@ class LLPClassifier(BagClassifier):
         seed = int(check_random_state(self.random_state).randint(2**31))
         with serial_blas():
             spectrum = _spectrum(data, seed)
-            probe = random_direction(spectrum, seed)
-            targets = find_targets(data, bags, spectrum, probe)
+            targets = find_targets(data, bags, spectrum)
             evidence = weigh_evidence(data, spectrum, targets)
-            mixed = stack(data, spectrum, targets, evidence, probe)
+            mixed = stack(data, spectrum, targets, evidence)
             model, corrected, clarity = calibrate(data, spectrum, targets, evidence, mixed, stated)
-            model = refine(data, spectrum, corrected, evidence, model, clarity, self.n_threads)
+            model = refine(data, spectrum, corrected, evidence, model, clarity, self.count_likelihood, self.n_threads)
             model, shares = finish(data, spectrum, model, clarity, stated)
         self._describe(data, bags)
         self.coef_, self.intercept_ = model.weights.T.copy(), model.intercept - spectrum.mean @ model.weights
         self.class_prior_ = by_class(shares)
         self.noise_ = {
-            str(bags.source_names[source]): float(np.sqrt(evidence.noise[source])) for source in np.unique(targets.sources)
+            str(bags.source_names[source]): float(np.sqrt(evidence.noise[source]))
+            for source in np.unique(targets.sources)
         }
         return self

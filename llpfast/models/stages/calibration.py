@@ -19,7 +19,6 @@ MAX_SPREAD = 6.0
 # With more than two classes, they count as clear between these shares of their variance explained.
 DOUBTFUL, CLEAR = 0.15, 0.3
 MAX_SLOPE = 3.0
-INFO={}
 
 
 def _attach_fresh_scores(block: Block, stack: Stack, mean: np.ndarray) -> Block:
@@ -96,7 +95,6 @@ def _corrected(targets: Targets, evidence: Evidence, means: np.ndarray, shift: n
         # As if five more bags had shown a slope of one.
         excess = np.vdot(pulls, means[own] - stated) / (np.vdot(pulls, stated) + 1e-12) * own.sum() / (own.sum() + 5)
         slope = np.clip(1 + excess, 1, MAX_SLOPE)
-        INFO.update(slope=slope)
         unbiased = log_odds(np.clip(centre - bias, centre / 2, (1 + centre) / 2))
         shares[own] = probabilities(unbiased + shift + slope * (log_odds(stated) - log_odds(centre)))
     return replace(targets, shares=shares)
@@ -112,13 +110,12 @@ def calibrate(
         clarity, between_modes = two_modes(scored, spectrum)
         covariance += clarity * (between_modes - covariance)
     else:
-        explained = max(covariance, 0) ** 2 / (evidence.row_variance * len(shares))
-        clarity = float(np.clip((explained - DOUBTFUL) / (CLEAR - DOUBTFUL), 0, 1))
+        explained = max(covariance, 0) ** 2 / (evidence.row_variance * len(shares)) - evidence.likeness
+        clarity = float(np.clip((explained - DOUBTFUL) / (CLEAR - DOUBTFUL), 0, 1)) * (not spectrum.is_table)
     scale, by_bags = match_covariance(scored, covariance, shares, MAX_SPREAD * np.sqrt(len(shares)), members)
     implied = mean_probability(scored, scale, by_bags)
     shares = share_from_plateaus(scored, targets, evidence, implied) if stated is None else stated
     intercept = match_shares(scored, scale, shares, by_bags)[0]
-    INFO.update(scale=scale,pi=shares[0])
     means = scored.total(_bag_sums, scale, intercept)[targets.index] / targets.sizes[:, None]
     corrected = _corrected(targets, evidence, means, log_odds(shares) - log_odds(implied))
     return Model(scale * stack.weights, intercept), corrected, clarity

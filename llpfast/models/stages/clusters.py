@@ -12,16 +12,16 @@ from llpfast.models.stages.targets import draws_from
 MAX_ROWS = 50_000
 # With fewer rows for each component, noise alone would split into clusters.
 ROWS_PER_COMPONENT = 20
-N_STEPS = 40
+N_STEPS = 60
 MOMENTUM = 0.7
 START_VARIANCE = 8.0
 # No direction's variance may lie more than this between the clusters, or one indicator would take over.
 MAX_SEPARATION = 0.85
 
 
-def _attach_points(block: Block, spectrum: Spectrum, probe: np.ndarray, rate: float, k: int) -> Block:
+def _attach_points(block: Block, spectrum: Spectrum, rate: float, k: int) -> Block:
     """A sample of the rows' components, scaled to one length: a long text is no surer than a short one."""
-    chosen = draws_from(block.X.dot(probe) - spectrum.mean @ probe) < rate
+    chosen = draws_from(block.X.dot(spectrum.probe) - spectrum.mean @ spectrum.probe) < rate
     points = np.hstack([part[chosen] for part in spectrum.project(block)])[:, :k].astype(np.float32)
     points /= np.sqrt(np.square(points).mean(axis=1, keepdims=True)) + 1e-6
     return replace(block, attached=points)
@@ -52,12 +52,10 @@ def _discriminant(shifts: np.ndarray, shares: np.ndarray, precision: np.ndarray)
     return each - each.mean(axis=0)
 
 
-def find_clusters(
-    data: Data, spectrum: Spectrum, probe: np.ndarray, starts: np.ndarray, shares: np.ndarray
-) -> np.ndarray:
+def find_clusters(data: Data, spectrum: Spectrum, starts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """EM for Gaussian clusters of one covariance and these shares, from each start (components, outputs)."""
     k = min(starts.shape[1], max(data.n_rows // ROWS_PER_COMPONENT, 2))
-    points = data.map(_attach_points, spectrum, probe, MAX_ROWS / data.n_rows, k)
+    points = data.map(_attach_points, spectrum, MAX_ROWS / data.n_rows, k)
     n, sums, products = points.total(_moments)
     out = np.zeros_like(starts)
     if n <= k:

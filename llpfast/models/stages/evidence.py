@@ -49,7 +49,9 @@ class Evidence:
     def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
         """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
         members = targets.weights * targets.sizes
-        by_source = (np.bincount(targets.sources, values)[targets.sources] for values in (self.information(targets), members))
+        by_source = (
+            np.bincount(targets.sources, values)[targets.sources] for values in (self.information(targets), members)
+        )
         members = members * np.divide(*by_source)
         members /= members.sum()
         shares = np.maximum(by_class(members @ (targets.shares - self.biases[targets.sources])), 1e-4)

@@ -1,8 +1,7 @@
 """Logistic regression on every column, fitted to the bags and to the rows' probable classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from scipy.special import xlogy
@@ -16,11 +15,36 @@ from llpfast.models.stages.posteriors import attach_posteriors, leanings
 from llpfast.models.stages.spectrum import Spectrum
 from llpfast.models.stages.targets import Targets
 
-C=dict(S=3,St=8,beta0=.1,floor=.1,floort=.7,n0=3000,sh=2,rounds=1,R=4,count=1,pw=2,it=20,itr=10,keep=1)
+
+@dataclass(frozen=True)
+class Recipe:
+    """The three priors are variances that they give the log-odds."""
+
+    leaning_prior: float  # shared among the columns by how far they lean toward a class
+    even_prior: float  # shared evenly
+    component_prior: float  # shared among the components by their squared eigenvalues
+    kept: float  # the part of the first model at the prior's centre
+    least_anchor: float
+    n_rounds: int
+    n_steps: int
 
 
-def _found(block: Block, key: int, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+# A table's first model is linear in the shares, and its few weights are better left to the bags.
+TABLE = Recipe(4.0, 0.8, 6.0, kept=0.5, least_anchor=0.0, n_rounds=2, n_steps=50)
+WIDE = Recipe(3.0, 0.3, 0.0, kept=1.0, least_anchor=0.1, n_rounds=1, n_steps=20)
+LEANING_POWER = 2.6
+# Posteriors of this many rows are worth as much as the model that they came from.
+ROWS_TO_RELEARN = 3000
+# With an exact count for every so many rows, each round's posteriors know more than its model: go on.
+ROWS_PER_COUNT = 20
+COUNTED_ROUNDS, COUNTED_STEPS = 4, 10
+# Bags of like rows ask more of a linear model than it can give; this much of their likeness counts as noise.
+MISFIT_PER_LIKENESS = 0.03
+
+
+def _found(block: Block, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
     """The backward pass reuses the forward pass's probabilities, if the block still has them."""
+    key = weights.sum(), *intercept
     known, found = block.memo.get("probabilities", (None, None))
     if known != key:
         found = probabilities(block.X.dot(weights) + intercept)
@@ -51,7 +75,8 @@ def _backward(
 class JointObjective:
     """The bags' loss + anchor * the cross-entropy of the rows' posteriors + a Gaussian prior.
 
-    Its vector holds the intercept, then the weights in the prior's standard deviations from the prior's centre.
+    Its vector holds the intercept, then each weight's and each loading's distance from the prior's centre, in
+    standard deviations.
     """
 
     labelled: Data  # with posteriors attached
@@ -62,54 +87,79 @@ class JointObjective:
     anchor: float
     centre: Model
     deviations: np.ndarray
+    loadings: np.ndarray
 
     def model(self, x: np.ndarray) -> Model:
         width = self.deviations.shape[1]
-        weights = self.centre.weights + self.deviations * x[width:].reshape(-1, width)
+        own, shared = np.split(x[width:].reshape(-1, width), [len(self.deviations)])
+        weights = self.centre.weights + self.deviations * own + self.loadings @ shared
         return Model(weights, self.centre.intercept + x[:width])
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         targets, counts, trial = self.targets, self.counts, self.model(x)
-        model = uuid4().int, trial.weights, trial.intercept - self.mean @ trial.weights
+        model = trial.weights, trial.intercept - self.mean @ trial.weights
         sums, logs, entropy = self.labelled.total(_forward, model, counts.roots, counts.index)
         means = by_class(sums[targets.index] / targets.sizes[:, None])
-        wanted = targets.nearest(means) * (self.information * ~counts.chosen)[:, None]
+        wanted, weights = targets.nearest(means), self.information * ~counts.chosen
         value, count_slopes = counts(logs)
         # The divergence from the nearest allowed shares: Ardehaly and Culotta's Eq. 8, less its minimum.
-        value += xlogy(wanted, wanted / (means * np.maximum(wanted.sum(axis=1, keepdims=True), 1e-300))).sum()
-        slopes = -wanted / means / targets.sizes[:, None]
+        value += weights @ xlogy(wanted, wanted / means).sum(axis=1)
+        slopes = -wanted / means * (weights / targets.sizes)[:, None]
         slopes = targets.scatter(np.diff(slopes) if sums.shape[1] == 1 else slopes)
         total, by_weight = self.labelled.total(
             _backward, model, self.anchor, slopes, (counts.roots, counts.index, count_slopes)
         )
         own = x[len(total) :]
-        gradient = self.deviations * (by_weight - np.outer(self.mean, total))
+        by_weight = by_weight - np.outer(self.mean, total)
+        gradient = np.vstack([self.deviations * by_weight, self.loadings.T @ by_weight])
         return value + self.anchor * entropy + own @ own / 2, np.append(total, gradient.ravel() + own)
 
 
+def _prior(labelled: Data, spectrum: Spectrum, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    """The standard deviation of each weight, and the loadings of the directions in which weights vary together."""
+    lean = np.abs(leanings(labelled, spectrum)) ** LEANING_POWER
+    variances = recipe.leaning_prior * lean / (spectrum.variance @ lean + 1e-300)
+    variances += recipe.even_prior / spectrum.variance.sum()
+    loadings = np.zeros((len(lean), 0))
+    if recipe.component_prior:
+        shares = spectrum.eigenvalues**2 / np.sum(spectrum.eigenvalues**2)
+        loadings = spectrum.weights(np.diag(np.sqrt(recipe.component_prior * shares)))
+    return np.sqrt(variances) * spectrum.scale[:, None], loadings
+
+
 def refine(
-    data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, model: Model, clarity: float, n_threads: Any
+    data: Data,
+    spectrum: Spectrum,
+    targets: Targets,
+    evidence: Evidence,
+    model: Model,
+    clarity: float,
+    count_likelihood: bool,
+    n_threads: int | None,
 ) -> Model:
-    table=spectrum.is_table
-    errors = evidence.noise[targets.sources] + targets.vagueness + ~targets.counted * evidence.row_variance / targets.sizes
-    exact = targets.counted & (evidence.noise[targets.sources] * targets.sizes < evidence.row_variance)
-    counts = CountLoss(targets, exact & bool(C['count']))
-    base=0 if table else C['beta0']
-    anchor = base + (1 - base) * clarity
-    kept = (1 - clarity * data.n_rows / (data.n_rows + C['n0']))*C['keep']
-    centre = Model(model.weights * kept, model.intercept)
-    constraints = np.count_nonzero(exact & ~targets.is_label) * targets.shares.shape[1]
-    n_rounds = C['R'] if clarity and constraints > data.n_rows / 20 else 1
-    for _ in range(n_rounds):
-        scored = model.times(1 + (C['sh']-1)*clarity).attach(data, spectrum.mean)
-        labelled = attach_posteriors(scored, targets, errors / targets.weights)
-        lean = np.abs(leanings(labelled, spectrum))**C['pw']
-        prior = lean / (spectrum.variance @ lean + 1e-300) + C['floort' if table else 'floor'] / spectrum.variance.sum()
-        deviations = np.sqrt(C['St' if table else 'S'] * prior) * spectrum.scale[:, None]
+    """Improve a calibrated model.
+
+    The clearer its classes, the more the rows' posteriors are sharpened and weigh, and the more of the model is
+    learnt again from them, under a prior that silences the columns that lean nowhere.
+    """
+    recipe = TABLE if spectrum.is_table else WIDE
+    noise, sampling = evidence.noise[targets.sources], evidence.row_variance / targets.sizes
+    errors = (noise + targets.vagueness + ~targets.counted * sampling) / targets.weights
+    exact = targets.counted & (noise < sampling)
+    counts = CountLoss(targets, exact & count_likelihood)
+    information = evidence.information(targets, MISFIT_PER_LIKENESS * evidence.likeness)
+    anchor = recipe.least_anchor + (1 - recipe.least_anchor) * clarity
+    relearnt = clarity * data.n_rows / (data.n_rows + ROWS_TO_RELEARN)
+    centre = Model(model.weights * recipe.kept * (1 - relearnt), model.intercept)
+    n_counts = np.count_nonzero(exact & ~targets.is_label) * targets.shares.shape[1]
+    if clarity and not spectrum.is_table and n_counts * ROWS_PER_COUNT > data.n_rows:
+        recipe = replace(recipe, n_rounds=COUNTED_ROUNDS, n_steps=COUNTED_STEPS)
+    for _ in range(recipe.n_rounds):
+        labelled = attach_posteriors(model.times(1 + clarity).attach(data, spectrum.mean), targets, errors)
+        deviations, loadings = _prior(labelled, spectrum, recipe)
         objective = JointObjective(
-            labelled, spectrum.mean, targets, evidence.information(targets), counts, anchor, centre, deviations
+            labelled, spectrum.mean, targets, information, counts, anchor, centre, deviations, loadings
         )
-        n_steps = (C['it'] if n_rounds == 1 else C['itr']) * (3 if table else 1)
-        start = np.zeros(deviations.size + deviations.shape[1])
-        model = objective.model(minimize(objective, start, n_steps, n_threads=n_threads).x)
+        start = np.zeros((1 + sum(loadings.shape)) * deviations.shape[1])
+        model = objective.model(minimize(objective, start, recipe.n_steps, n_threads=n_threads).x)
     return model

@@ -1,6 +1,6 @@
 """What the rows say without any bag: the columns' scales, and the principal components."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,12 @@ from llpfast.core.data import Block, Data
 
 # Up to this many columns make a table, whose components are all kept.
 TABLE_COLUMNS = 256
-N_COMPONENTS = 128
-KRYLOV_SIZE = 320
+N_COMPONENTS = 160
+KRYLOV_SIZE = 384
 # Components are built from this many columns, those of greatest variance.
 LEADING_COLUMNS = 2**14
 # One product takes this many directions: it fills a vector register, and bounds the memory per row.
 BATCH = 16
-# A fair coin's, so that a measurement weighs as much as an indicator.
-COLUMN_VARIANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Spectrum:
     columns: np.ndarray  # the leading ones
     vectors: np.ndarray  # (leading columns, components), orthonormal
     eigenvalues: np.ndarray
+    probe: np.ndarray  # arbitrary weights on X, whose scores stand in for a hash of a row's contents
 
     @property
     def is_table(self) -> bool:
@@ -81,6 +80,22 @@ def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.n
     return block.X.tdot(scores)[columns] - np.outer(mean, scores.sum(axis=0, dtype=np.float64))
 
 
+def _waves(block: Block, weights: np.ndarray, centre: float, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = np.outer((block.X.dot(weights) - centre).astype(waves.dtype), waves[0])
+    values += waves[1]
+    np.sin(values, out=values)
+    return values.sum(axis=0, dtype=np.float64), block.X.tdot(values)
+
+
+def _arbitrary(data: Data, mean: np.ndarray, scale: np.ndarray, variance: np.ndarray, seed: int) -> np.ndarray:
+    """A batch of arbitrary directions. They come from the columns' contents, so the columns' order has no effect."""
+    weights = (1 + variance / variance.max()) * scale / np.sqrt(variance.sum())
+    waves = (np.arange(1, BATCH + 1) + np.random.default_rng(seed).random((2, BATCH))) * 2
+    dtype = np.float64 if data.n_features <= TABLE_COLUMNS else np.float32
+    totals, sums = data.total(_waves, weights, mean @ weights, waves.astype(dtype))
+    return (sums - np.outer(mean, totals)) * (scale / np.sqrt(variance + 1e-30) / data.n_rows)[:, None]
+
+
 def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
     """Means, scales, variances and levels. Indicators and terms keep their scale; measurements lose their unit."""
     mean, square = (total / data.n_rows for total in data.total(_sums))
@@ -93,21 +108,44 @@ def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
         # Only a column of both signs can have so small a mean; it is taken for a bell.
         signed = np.abs(mean) * data.total(_magnitude, merge=np.maximum) < 0.99 * square
         level = np.minimum(np.where(signed, np.inf, np.abs(mean)), 0.4 * np.sqrt(variance))
-        varies, measured = variance > 1e-6 * square, variance > COLUMN_VARIANCE
-    scale = np.where(measured, np.sqrt(COLUMN_VARIANCE / np.where(varies, variance, 1)), 1) * varies
+        varies, measured = variance > 1e-6 * square, variance > 1
+    scale = np.where(measured, np.where(varies, variance, 1) ** -0.5, 1) * varies
     return mean, scale, variance * scale**2, level * scale
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """An orthonormal basis of what `vectors` add to `basis`."""
     floor = 1e-9 * np.square(vectors).sum(axis=0).max()
-    for _ in range(2):
-        vectors = vectors - basis @ (basis.T @ vectors)
+    # A Lanczos step overlaps the last two batches; the second pass clears what rounding left along all.
+    for known in (basis[:, -2 * BATCH :], basis):
+        vectors = vectors - known @ (known.T @ vectors)
         wide = vectors.astype(np.float64)
         squares, rotation = np.linalg.eigh(wide.T @ wide)
         vectors = (wide @ (rotation[:, squares > floor] / np.sqrt(squares[squares > floor]))).astype(basis.dtype)
         floor = 0.25
     return vectors
+
+
+def _lanczos(
+    times_covariance: Callable[[np.ndarray], np.ndarray], start: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A basis of the block Krylov space, and the lower triangle of the covariance in it."""
+    basis = np.empty((len(start), KRYLOV_SIZE), np.float32, order="F")
+    covariance, size, image = np.zeros((KRYLOV_SIZE, KRYLOV_SIZE)), 0, start.astype(np.float32)
+    random = np.random.default_rng(seed)
+    while size + BATCH <= KRYLOV_SIZE and size < len(start):
+        fresh = _orthonormal(image, basis[:, :size])
+        # Symmetries of the data can close the space early.
+        if fresh.shape[1] < BATCH // 2:
+            spare = random.standard_normal((len(start), BATCH - fresh.shape[1]), np.float32)
+            spare = (spare - basis[:, :size] @ (spare.T @ basis[:, :size]).T) / len(start) ** 0.5
+            fresh = _orthonormal(np.hstack([fresh, spare]), basis[:, :size])
+        if not fresh.size:
+            break
+        part = slice(size, size := size + fresh.shape[1])
+        basis[:, part], image = fresh, times_covariance(fresh).astype(np.float32)
+        covariance[part, :size] = image.T @ basis[:, :size]
+    return basis[:, :size], covariance[:size, :size]
 
 
 def find_spectrum(data: Data, seed: int) -> Spectrum:
@@ -120,7 +158,8 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
     columns = np.flatnonzero(variance > least)
     if len(columns) < min(np.count_nonzero(variance), TABLE_COLUMNS):
         columns = np.sort(np.argsort(-variance.astype(np.float16), kind="stable")[:LEADING_COLUMNS])
-    scales = scale[columns, None]
+    scales, arbitrary = scale[columns, None], _arbitrary(data, mean, scale, variance, seed)
+    probe = arbitrary[:, -1] * scale / np.sqrt(variance @ arbitrary[:, -1] ** 2 + 1e-20)
 
     def times_covariance(vectors: np.ndarray) -> np.ndarray:
         loadings = (scales * vectors).astype(vectors.dtype)
@@ -130,15 +169,9 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
         basis, limit = np.eye(len(columns)), TABLE_COLUMNS
         covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
     else:
-        basis = np.empty((len(columns), KRYLOV_SIZE), np.float32, order="F")
-        covariance, size = np.zeros((KRYLOV_SIZE, KRYLOV_SIZE)), 0
-        image = times_covariance(np.random.default_rng(seed).standard_normal((len(columns), BATCH), np.float32))
-        image = image.astype(np.float32)
-        while size + BATCH <= KRYLOV_SIZE and (fresh := _orthonormal(image, basis[:, :size])).size:
-            part = slice(size, size := size + fresh.shape[1])
-            basis[:, part], image = fresh, times_covariance(fresh).astype(np.float32)
-            covariance[part, :size] = image.T @ basis[:, :size]
-        basis, covariance, limit = basis[:, :size], covariance[:size, :size], N_COMPONENTS
+        (basis, covariance), limit = _lanczos(times_covariance, arbitrary[columns], seed), N_COMPONENTS
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
-    return Spectrum(mean, scale, variance, level, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept])
+    return Spectrum(
+        mean, scale, variance, level, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept], probe
+    )

@@ -1,6 +1,6 @@
 """Several cheap estimates of the classes' direction, mixed by how well they predict held-out bags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, optimize
@@ -11,14 +11,14 @@ from llpfast.models.stages.evidence import Evidence
 from llpfast.models.stages.link import Model
 from llpfast.models.stages.plateaus import share_from_plateaus
 from llpfast.models.stages.spectrum import BATCH, Spectrum
-from llpfast.models.stages.targets import N_FOLDS, Targets
+from llpfast.models.stages.targets import FEW_BAGS, N_FOLDS, Targets
 
+# Overdispersion is measured on this many groups of bags.
 N_GROUPS = 48
 # Each term's covariance with the shares, divided by these powers of its variance and of its overdispersion.
 TERM_POWERS = ((0, 1), (0.5, 0.5), (1, 0.5))
 # The prior precision of a candidate's weight, for scores with the variance of a class indicator.
 STIFFNESS = 50.0
-INFO={}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Stack:
     gains: np.ndarray
     pulls: np.ndarray
     covariance: float  # of a new row's score with its class, summed over outputs
-    mix: np.ndarray
 
 
 def _group_sums(block: Block, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -43,7 +42,7 @@ def _group_sums(block: Block, groups: np.ndarray, weights: np.ndarray) -> np.nda
 def _overdispersion(data: Data, spectrum: Spectrum, targets: Targets) -> np.ndarray:
     """How much more each column's bag means vary than sampling allows. Such a column names bags, not classes."""
     order = np.argsort(targets.draws, kind="stable")
-    groups = np.argsort(order) % N_GROUPS if len(order) <= 256 else (targets.draws * N_GROUPS).astype(int)
+    groups = np.argsort(order) % N_GROUPS if len(order) <= FEW_BAGS else (targets.draws * N_GROUPS).astype(int)
     roots = 1 / np.sqrt(targets.sizes)
     lengths, counts = np.bincount(groups, targets.sizes * roots, N_GROUPS), np.bincount(groups, minlength=N_GROUPS)
     mean, centre, squares = spectrum.mean.astype(np.float32), np.zeros(data.n_features), np.zeros(data.n_features)
@@ -62,7 +61,7 @@ def _pull(block: Block, pulls: np.ndarray) -> np.ndarray:
 
 
 def _attach_own(block: Block, gains: np.ndarray) -> Block:
-    return Block(block.X, block.members, block.rows, block.X.squared().dot(gains))
+    return replace(block, attached=block.X.squared().dot(gains))
 
 
 def _score(
@@ -77,73 +76,97 @@ def _score(
     return sums.astype(np.float64), np.tensordot(scores, scores, ([0, 2], [0, 2])).astype(np.float64)
 
 
-def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, probe: np.ndarray) -> Stack:
-    """Mix the regression on components, the clusters, and for wide data the terms' own covariances."""
-    sample, k = evidence.sample, len(spectrum.eigenvalues)
-    sizes, folds = targets.sizes[sample], targets.folds
-    information = evidence.information(targets, evidence.likeness)
-    shares = targets.shares - evidence.biases[targets.sources]
-    overall = np.average(shares, axis=0, weights=information)
-    gains, scored = np.zeros((data.n_features, 0), np.float32), data
-    if not spectrum.is_table:
-        variance = spectrum.variance + spectrum.variance.sum() / data.n_features * 1e-2
-        overdispersion = _overdispersion(data, spectrum, targets)
-        gains = np.column_stack([spectrum.scale**2 * variance**-a * overdispersion**-b for a, b in TERM_POWERS])
-        gains = (gains / np.sqrt(spectrum.variance**2 @ (gains / np.maximum(spectrum.scale, 1e-30)[:, None]**2) ** 2)).astype(np.float32)
-        scored = data.map(_attach_own, gains)
+def _term_gains(data: Data, spectrum: Spectrum, targets: Targets) -> np.ndarray:
+    """For each candidate that wide data adds, the factors from the terms' covariances to their weights."""
+    if spectrum.is_table:
+        return np.zeros((data.n_features, 0), np.float32)
+    variance, overdispersion = (
+        spectrum.variance + spectrum.variance.mean() / 100,
+        _overdispersion(data, spectrum, targets),
+    )
+    gains = np.column_stack([variance**-a * overdispersion**-b for a, b in TERM_POWERS])
+    return (gains * spectrum.scale[:, None] ** 2 / np.sqrt(spectrum.variance**2 @ gains**2)).astype(np.float32)
 
-    # The last run uses every bag; each other one holds a fold out.
-    held_out = np.unique(folds[sample])
-    runs = [folds != fold if len(held_out) > 1 else folds >= 0 for fold in [*held_out, N_FOLDS]]
-    regressions = np.array([evidence.coefficients(used[sample])[:k] for used in runs])
-    first = Model(spectrum.weights(regressions[-1]), np.zeros(1)).attach(data, spectrum.mean)
-    clusters = find_clusters(data, spectrum, probe, regressions, share_from_plateaus(first, targets, evidence, evidence.overall(targets)[0]))
-    INFO['cl']=clusters[-1]
 
-    def candidates(run: int) -> tuple[np.ndarray, np.ndarray]:
-        weights = information * runs[run]
-        pulls = weights[:, None] * (shares - np.average(shares, axis=0, weights=weights)) / information.sum()
-        inside = [regressions[run], clusters[run]]
-        inside.append(spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0] * (evidence.means.T @ pulls[sample]))
-        pulls = targets.scatter(pulls / targets.sizes[:, None])
-        out = np.empty((data.n_features, len(inside) + gains.shape[1], shares.shape[1]), spectrum.vectors.dtype)
-        out[:, : len(inside)] = spectrum.weights(np.hstack(inside)).reshape(data.n_features, len(inside), -1)
-        if gains.size:
-            out[:, len(inside) :] = gains[:, :, None] * data.total(_pull, pulls)[:, None]
+class _Candidates:
+    """The candidate directions of each run. The last run uses every bag; each other one holds a fold out."""
+
+    def __init__(self, data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> None:
+        self.data, self.spectrum, self.targets, self.evidence = data, spectrum, targets, evidence
+        self.information = evidence.information(targets, evidence.likeness)
+        self.shares = targets.shares - evidence.biases[targets.sources]
+        self.gains = _term_gains(data, spectrum, targets)
+        folds = targets.folds
+        self.held_out = np.unique(folds[evidence.sample])
+        self.runs = [(folds != fold) | (len(self.held_out) == 1) for fold in [*self.held_out, N_FOLDS]]
+        k = len(spectrum.eigenvalues)
+        self.regressions = np.array([evidence.coefficients(used[evidence.sample])[:k] for used in self.runs])
+        scored = Model(spectrum.weights(self.regressions[-1]), np.zeros(1)).attach(data, spectrum.mean)
+        overall = share_from_plateaus(scored, targets, evidence, evidence.overall(targets)[0])
+        self.clusters = find_clusters(data, spectrum, self.regressions, overall)
+
+    def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
+        """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""
+        spectrum, weights = self.spectrum, self.information * self.runs[run]
+        pulls = (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None]
+        pulls /= self.information.sum()
+        leading = spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0]
+        inside = [
+            self.regressions[run],
+            self.clusters[run],
+            leading * (self.evidence.means.T @ pulls[self.evidence.sample]),
+        ]
+        pulls = self.targets.scatter(pulls / self.targets.sizes[:, None])
+        out = np.empty((len(self.gains), len(inside) + self.gains.shape[1], pulls.shape[1]), spectrum.vectors.dtype)
+        for place, coordinates in enumerate(inside):
+            out[:, place] = spectrum.weights(coordinates)
+        if self.gains.size:
+            out[:, len(inside) :] = self.gains[:, :, None] * self.data.total(_pull, pulls)[:, None]
         return out, pulls
 
+
+def _mix(design: np.ndarray, wanted: np.ndarray, correlations: np.ndarray, class_variance: float) -> np.ndarray:
+    """Non-negative ridge regression, scaled so that the mixed score has variance one."""
+    error = np.mean(wanted**2)
+    for _ in range(3):
+        penalty = linalg.cholesky(correlations * STIFFNESS * (error + 1e-12) / class_variance)
+        mix = optimize.nnls(np.vstack([design, penalty]), np.append(wanted, np.zeros(len(penalty))))[0]
+        error = np.mean((wanted - design @ mix) ** 2)
+    # Where nothing predicts held-out bags, the regression remains; calibration will flatten it.
+    mix = mix if mix.any() else np.eye(len(mix))[0]
+    return mix / np.sqrt(mix @ correlations @ mix)
+
+
+def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> Stack:
+    """Mix the regression on components, the clusters, and the components' and terms' covariances with the shares."""
+    candidates, sample = _Candidates(data, spectrum, targets, evidence), evidence.sample
+    sizes, folds, gains = targets.sizes[sample], targets.folds[sample], candidates.gains
+    scored = data.map(_attach_own, gains) if gains.size else data
     full, pulls = candidates(-1)
     means, products = np.zeros((len(sample), *full.shape[1:])), np.zeros((full.shape[1],) * 2)
-    for run, fold in enumerate(held_out):
-        held = folds[sample] == fold
-        directions, own = candidates(run)
+    for run, fold in enumerate(candidates.held_out):
+        held, (directions, own) = folds == fold, candidates(run)
         centres = np.tensordot(spectrum.mean, directions, 1).astype(directions.dtype)
         sums, squares = scored.total(_score, directions, centres, own, targets.index[sample[held]])
         means[held] = sums.reshape(-1, *centres.shape) / sizes[held, None, None]
         products += squares * held.mean() / data.n_rows
 
-    weights, residuals = information[sample], shares[sample] - overall
-    means -= np.average(means, axis=0, weights=weights)
-    units = np.sqrt(products.diagonal()) + 1e-30
-    design = (means / units[:, None] * np.sqrt(weights)[:, None, None]).transpose(0, 2, 1).reshape(-1, len(units))
-    wanted = (residuals * np.sqrt(weights)[:, None]).ravel()
-    correlations = products / np.outer(units, units) + 1e-3 * np.eye(len(units))
-    error = np.mean(wanted**2)
-    for _ in range(3):
-        penalty = linalg.cholesky(correlations * STIFFNESS * error / (evidence.row_variance * shares.shape[1]))
-        mix = optimize.nnls(np.vstack([design, penalty]), np.append(wanted, np.zeros(len(units))))[0]
-        error = np.mean((wanted - design @ mix) ** 2) + 1e-12
-    if not mix.any():
-        mix[0] = 1e-3
-    mix /= np.sqrt(mix @ correlations @ mix)
+    weights, shares, units = (
+        candidates.information[sample],
+        candidates.shares[sample],
+        np.sqrt(products.diagonal()) + 1e-30,
+    )
+    design, wanted = (
+        (values - np.average(values, axis=0, weights=weights)).T * np.sqrt(weights) for values in (means, shares)
+    )
+    design, wanted = design.swapaxes(1, 2).reshape(-1, len(units)) / units, wanted.ravel()
+    class_variance = evidence.row_variance * shares.shape[1]
+    mix = _mix(design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance)
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted = design @ mix
     noise = np.maximum(evidence.noise[targets.sources[sample]] - evidence.row_variance / sizes, 0)
-    spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 2)
-    by_class = evidence.row_variance * shares.shape[1] / (spread + 1e-30)
-    covariance = predicted @ wanted * min(by_class, 1 / (predicted @ predicted + 1e-30))
+    true_spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 2)
+    covariance = predicted @ wanted / (max(true_spread / class_variance, predicted @ predicted) + 1e-30)
     scales = mix / units
-    return Stack(
-        np.tensordot(full, scales, (1, 0)), gains @ scales[len(scales) - gains.shape[1] :], pulls, covariance, mix
-    )
+    return Stack(np.tensordot(full, scales, (1, 0)), gains @ scales[len(mix) - gains.shape[1] :], pulls, covariance)

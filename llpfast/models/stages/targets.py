@@ -65,30 +65,26 @@ class Targets:
         return shares
 
 
-def random_direction(spectrum: Spectrum, seed: int) -> np.ndarray:
-    """Weights that give the rows a score of variance near one, which stands in for a hash of their contents."""
-    normal = np.random.default_rng(seed).standard_normal(len(spectrum.scale))
-    return normal * spectrum.scale / np.sqrt(spectrum.variance.sum())
-
-
 def draws_from(marks: np.ndarray) -> np.ndarray:
-    """Uniform draws from such scores. Unlike a true hash, they seldom notice rounding."""
+    """Uniform draws from scores on `Spectrum.probe`. Unlike a true hash, they seldom notice rounding."""
     return (marks + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
 
 
-def _marks(block: Block, probe: np.ndarray, centre: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.diff(block.members.bag_starts), block.members.sum(block.X.dot(probe) - centre)
+def _marks(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.diff(block.members.bag_starts), block.members.sum(block.X.dot(probes) - centre)
 
 
-def find_targets(data: Data, bags: Bags, spectrum: Spectrum, probe: np.ndarray) -> Targets:
+def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     """Merge repeated bags, so that a weight of two is the same as a bag given twice."""
-    sizes, marks = data.total(_marks, probe, spectrum.mean @ probe)
-    marks = marks / np.sqrt(np.maximum(sizes, 1))
+    # The second tells any two different bags apart, even where symmetry fools the first.
+    probes = np.column_stack([spectrum.probe, np.random.default_rng(0).normal(0, spectrum.scale)])
+    sizes, sums = data.total(_marks, probes, spectrum.mean @ probes)
+    marks, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
     index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
-    index = index[np.lexsort((*bags.proportions[index].T, marks[index], bags.sources[index]))]
+    index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
     ranges = [] if bags.lower is None else [bags.lower, bags.upper]
     repeats = np.ones(len(index) - 1, bool)
-    for values in (marks, sizes, bags.sources, bags.proportions, *ranges):
+    for values in (contents, sizes, bags.sources, bags.proportions, *ranges):
         values = values[index].reshape(len(index), -1)
         repeats &= (values[1:] == values[:-1]).all(axis=1)
     firsts = np.flatnonzero(np.append(True, ~repeats))

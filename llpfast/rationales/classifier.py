@@ -44,7 +44,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         it is required. For "auto" only.
     features : TextFeatures, optional
         A copy is fitted to all the training rows. The paper's models set its `weighting` to "count".
-    scheme : {"I", "II", "III"}, default="III"
+    scheme : {"I", "II", "III"}, default="I"
         How the paper's models add rationales; see `augment`.
     train_on : {"T", "R", "T+R", "T'+R"}, default="T+R"
         What the paper's models learn from: texts, rationales, both, or filtered posts and rationales.
@@ -86,7 +86,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         *,
         class_shares: Any = None,
         features: TextFeatures | None = None,
-        scheme: str = "III",
+        scheme: str = "I",
         train_on: str = "T+R",
         xi: Any = None,
         C: Any = None,

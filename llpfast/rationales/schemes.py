@@ -23,7 +23,7 @@ def augment(
     y: Any,
     rationales: Any,
     vectorizer: Any,
-    scheme: str = "III",
+    scheme: str = "I",
     xi: float = 1.0,
     random_state: Any = 0,
 ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:

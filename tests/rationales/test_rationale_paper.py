@@ -95,7 +95,7 @@ def test_rationales_alone_need_no_text():
         ({"method": "direct", "xi": [1, 2], "dev_size": 0}, (USERS, LABELS, WORDS), "no development split"),
         ({"method": "direct", "xi": -1}, (USERS, LABELS, WORDS), "xi must be"),
         ({"method": "direct", "class_shares": {"h": 0.5, "m": 0.5}}, (USERS, LABELS), "class_shares has no effect"),
-        ({"scheme": "I"}, (USERS, LABELS, WORDS), "scheme has no effect"),
+        ({"scheme": "II"}, (USERS, LABELS, WORDS), "scheme has no effect"),
         ({"method": "paper"}, (USERS, LABELS), "method must be"),
     ],
 )

@@ -46,6 +46,7 @@ _HOMES = {
     "load": "io.model_file",
     "paper_model": "models.paper",
     "save": "io.model_file",
+    "tune": "models.tuning",
     "validate": "evaluation",
 }
 __all__ = list(_HOMES)

@@ -25,6 +25,7 @@ cdef extern from "simd.h" nogil:
     void lanes_clear(...)
     void lanes_add(...)
     void lanes_add_scaled(...)
+    void touch(const char* address)
     double exp_negative(double x)
 
 include "vectors.pxi"

@@ -16,7 +16,7 @@ ctypedef fused value_t:
     double
 
 cdef struct Tile:
-    int64_t first_line, n_lines, first_entry, first_input
+    int64_t first_line, n_lines, first_entry, n_entries, first_input, n_inputs
 
 cdef struct Task:
     # A task that shares its outputs with others adds into its own slot; the rest have slot -1.
@@ -83,6 +83,14 @@ cdef void _sweep_width(
         _sweep(tile, lines, entries, values, <const f64x4*>x, <f64x4*>out)
     else:
         _sweep(tile, lines, entries, values, <const f64xN*>x, <f64xN*>out)
+
+
+cdef inline void _fetch(const Tile* tile, const char* packed, Py_ssize_t row_bytes) noexcept nogil:
+    """Stream a dense tile's inputs into this core's cache. Other threads wrote them, so gathers would each wait."""
+    cdef Py_ssize_t i, n_cache_lines = tile.n_inputs * row_bytes // 64
+    if 2 * tile.n_entries > n_cache_lines:
+        for i in range(n_cache_lines):
+            touch(packed + tile.first_input * row_bytes + 64 * i)
 
 
 cdef struct Side:
@@ -156,6 +164,8 @@ def multiply(tiled, const floating[:, ::1] packed, floating[:, :, ::1] scratch, 
     cdef int n_threads = scratch.shape[0] - tiled.n_slots
     cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
     cdef Py_ssize_t i, j, k, width = packed.shape[1]
+    cdef Py_ssize_t per_band = tiled.per_band
+    cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
     cdef const Task* task
     cdef const Tile* tile
     cdef const Merge* merge
@@ -167,6 +177,9 @@ def multiply(tiled, const floating[:, ::1] packed, floating[:, :, ::1] scratch, 
         memset(total, 0, task.n_outputs * width * sizeof(floating))
         for j in range(task.n_tiles):
             tile = <const Tile*>&tiles[task.first_tile + j, 0]
+            if not fetched[threadid(), j + task.first_tile % per_band]:
+                fetched[threadid(), j + task.first_tile % per_band] = True
+                _fetch(tile, <const char*>&packed[0, 0], width * sizeof(floating))
             if value_size == 0:
                 _sweep_width(tile, lines, entries, values, &packed[0, 0], total, width)
             elif value_size == 4:

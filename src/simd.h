@@ -25,6 +25,7 @@ typedef float f32_half __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4),
 #else
 #define lanes_widen(floats) __builtin_convertvector(*(const f32_half *)(floats), f64xN)
 #endif
+#define touch(address) ((void)*(volatile const char *)(address))
 #define lanes_get(a, i) ((a)[i])
 #define lanes_clear(a) ((a) = (__typeof__(a)){0})
 #define lanes_add(a, b) ((a) += (b))

@@ -14,6 +14,11 @@ def _moments(block: Block, member_weights: np.ndarray) -> tuple[np.ndarray, np.n
     return np.array(weights.sum()), block.X.tdot(weights), block.X.squared().tdot(weights)
 
 
+def largest_value(data: Data) -> float:
+    """No value in the data has a larger magnitude."""
+    return float(data.total(_magnitude, merge=np.maximum))
+
+
 def column_moments(data: Data, member_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and mean square, given the weight of one member of each bag."""
     total, sums, squares = data.total(_moments, member_weights)
@@ -27,7 +32,7 @@ def column_coordinates(
 
     Columns within [-1, 1], such as terms, are left alone: shrinking their steps would only slow the solver.
     """
-    if data.total(_magnitude, merge=np.maximum) <= 1:
+    if largest_value(data) <= 1:
         return None, None
     mean, square = column_moments(data, member_weights)
     large = square > 1 + 1e-6

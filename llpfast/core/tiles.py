@@ -31,6 +31,7 @@ class Tiles:
     tiles: np.ndarray
     tasks: np.ndarray
     merges: np.ndarray
+    per_band: int  # tiles that add into the same outputs
     n_slots: int
     max_outputs: int
 
@@ -62,9 +63,9 @@ def _schedule(
 ) -> Tiles:
     """Make a task of each band of outputs, or several where one band is more than a thread's share.
 
-    `grid` is (bands, tiles of a band, 5): a tile's four fields and its cost. `bounds` delimits the bands' outputs.
+    `grid` is (bands, tiles of a band, 7): a tile's six fields and its cost. `bounds` delimits the bands' outputs.
     """
-    costs = np.cumsum(grid[..., 4], axis=1)
+    costs = np.cumsum(grid[..., 6], axis=1)
     share = max(costs[:, -1].sum(), 1) / n_threads
     per_band = grid.shape[1]
     tasks, merges, n_slots = [], [], 0
@@ -74,7 +75,7 @@ def _schedule(
         if n_parts <= 1:
             tasks.append((band * per_band, per_band, first, size, -1))
             continue
-        middles = cost - grid[band, :, 4] / 2
+        middles = cost - grid[band, :, 6] / 2
         cuts = [*np.searchsorted(middles, np.arange(n_parts) * cost[-1] / n_parts), per_band]
         tasks += [(band * per_band + cuts[i], cuts[i + 1] - cuts[i], first, size, n_slots + i) for i in range(n_parts)]
         merges += [
@@ -85,9 +86,10 @@ def _schedule(
         lines,
         entries,
         values,
-        tiles=np.ascontiguousarray(grid[..., :4]).reshape(-1, 4),
+        tiles=np.ascontiguousarray(grid[..., :6]).reshape(-1, 6),
         tasks=np.array(tasks, np.int64).reshape(-1, 5),
         merges=np.array(merges, np.int64).reshape(-1, 5),
+        per_band=per_band,
         n_slots=n_slots,
         max_outputs=int(np.diff(bounds).max()),
     )
@@ -141,7 +143,9 @@ def build_tiles(
             first_line[:, :-1] + line_offsets,
             n_lines,
             first_entry[:, :-1] + offsets[:-1, None],
+            n_entries,
             bounds[:-1, None] if by_column else panels[:-1],
+            np.diff(bounds)[:, None] if by_column else np.diff(panels),
             n_entries + LINE_COST * n_lines,
         )
         grid = np.stack(np.broadcast_arrays(*fields), axis=2)

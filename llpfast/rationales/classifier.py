@@ -157,7 +157,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
     def _fit_paper(self, fit: paper.PaperFit, grids: dict[str, Any]) -> None:
         corpus, transitive = fit.corpus, self.method == "transitive"
         self.best_params_, self.tuning_ = fit.tune(grids, self.dev_size, transitive)
-        direct, *second = fit.fit(corpus.labelled, corpus.marks, self.best_params_, transitive)
+        direct, *second = fit.fit(self.best_params_, transitive)
         self.coef_, self.intercept_ = direct.weights.T.copy(), direct.intercept
         self.transitive_coef_ = second[0].weights.T.copy() if second else None
         self.transitive_intercept_ = second[0].intercept if second else None

@@ -1,6 +1,6 @@
 """Volkova and Yarowsky's direct and transitive models, tuned on a development split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -74,31 +74,40 @@ class PaperFit:
             right, loss = logs.argmax(axis=1) == truth, -logs[np.arange(len(dev)), truth]
             return settings | {"accuracy": float(right.mean()), "log_loss": float(loss.mean())}
 
-        trials = [
-            trial({"xi": xi, "C": C, "mix": 1}, log_probabilities(self.fit_one(examples, C).scores(X)))
-            for xi, examples in zip(grids["xi"], self.training_sets(rows, marks, grids["xi"]), strict=True)
-            for C in grids["C"]
-        ]
-        best = _best(trials)
+        # One setting at a time: xi at the middle C, then C, then the mix.
+        build, models, trials = self.training_set(rows, marks), {}, []
+        best = {"xi": grids["xi"][0], "C": grids["C"][len(grids["C"]) // 2], "mix": 1}
+        for name in ("xi", "C"):
+            for settings in (best | {name: value} for value in grids[name]):
+                if (key := (settings["xi"], settings["C"])) not in models:
+                    models[key] = self.fit_one(build(settings["xi"]), settings["C"])
+                    trials.append(trial(settings, log_probabilities(models[key].scores(X))))
+            best = _best(trials)
         if transitive:
-            direct, second = (log_probabilities(m.scores(X)) for m in self.fit(rows, marks, best, True))
+            first = models[best["xi"], best["C"]]
+            direct, second = (log_probabilities(m.scores(X)) for m in (first, self.follow(first, rows, best["C"])))
             trials += [trial(best | {"mix": mix}, mix_models(direct, second, mix)) for mix in grids["mix"]]
             best = _best(trials[-len(grids["mix"]) :])
         return best, trials
 
-    def fit(self, rows: np.ndarray, marks: Marks, settings: dict[str, float], transitive: bool) -> list[Linear]:
-        """The direct model; and if `transitive`, one that also learns from the labels that it gives."""
-        (examples,) = self.training_sets(rows, marks, [settings["xi"]])
-        direct = self.fit_one(examples, settings["C"])
-        if not transitive:
-            return [direct]
+    def fit(self, settings: dict[str, float], transitive: bool) -> list[Linear]:
+        """The direct model on all labelled rows, and if `transitive` the second one."""
+        rows = self.corpus.labelled
+        direct = self.fit_one(self.training_set(rows, self.corpus.marks)(settings["xi"]), settings["C"])
+        return [direct, self.follow(direct, rows, settings["C"])] if transitive else [direct]
+
+    def follow(self, direct: Linear, rows: np.ndarray, C: float) -> Linear:
+        """Learn from the labels that `direct` gives to the unlabelled rows, beside the labelled `rows`."""
         pool = self.counts[self.corpus.labels < 0]
         guesses = log_probabilities(direct.scores(weigh(pool, self.features.idf_))).argmax(axis=1)
-        return [direct, self.fit_one(join(examples, (pool, guesses, np.ones(len(guesses)))), settings["C"])]
+        return self.fit_one(join(self.examples(rows), (pool, guesses, np.ones(len(guesses)))), C)
 
-    def training_sets(self, rows: np.ndarray, marks: Marks, xis: Any) -> Iterator[Examples]:
-        """T, R, T+R or T'+R for the labelled `rows`, at each xi."""
-        counts, codes, weights = self.counts[rows], self.corpus.labels[rows], self.corpus.weights[rows]
+    def examples(self, rows: np.ndarray) -> Examples:
+        return self.counts[rows], self.corpus.labels[rows], self.corpus.weights[rows]
+
+    def training_set(self, rows: np.ndarray, marks: Marks) -> Callable[[float], Examples]:
+        """T, R, T+R or T'+R for the labelled `rows`, as a function of xi."""
+        counts, codes, weights = self.examples(rows)
         if self.train_on == "T'+R":
             users, marked = [self.corpus.users[row] for row in rows], list(compress(marks.phrases, marks.counts))
             counts = self.features.transform(posts_with(users, marked, self.features.n_threads))
@@ -107,11 +116,9 @@ class PaperFit:
             if self.scheme != "III":  # which needs users, if silent ones, to give the phrases to
                 counts, codes, weights = counts[:0], codes[:0], weights[:0]
         texts, phrases = (counts, codes, weights), self.features.transform(marks.phrases)
-        for xi in xis:
-            if self.train_on == "T":
-                yield texts
-            else:
-                yield apply_scheme(texts, (phrases, marks.codes, marks.counts), self.scheme, xi, self.seed)
+        if self.train_on == "T":
+            return lambda xi: texts
+        return lambda xi: apply_scheme(texts, (phrases, marks.codes, marks.counts), self.scheme, xi, self.seed)
 
     def fit_one(self, examples: Examples, C: float) -> Linear:
         """LIBLINEAR, on the columns that the examples use."""

@@ -50,7 +50,7 @@ def test_the_direct_model_is_liblinear_on_literal_text(train_on, texts, labels):
 
 def test_the_transitive_model_mixes_probabilities():
     texts, labels = JOINED + COPIES[0], LABELS + COPIES[1]
-    expected = 0.3 * by_hand(texts, labels) + 0.7 * by_hand(texts + POOL, [*labels, "h", "h", "m", "m"])
+    expected = 0.3 * by_hand(texts, labels) + 0.7 * by_hand(JOINED + POOL, [*LABELS, "h", "h", "m", "m"])
     model = RationaleClassifier("transitive", mix=0.3, **FIXED).fit(USERS, LABELS, WORDS, POOL)
     np.testing.assert_allclose(model.predict_proba(POOL + USERS), expected, atol=1e-3)
     assert model.predict(["cerveza", "bolso"]).tolist() == ["h", "m"]
@@ -62,7 +62,7 @@ def test_tuning_with_three_classes_picks_the_best_trial(scheme):
     words = {"cat": ["kitten", "purring"], "dog": ["puppy", "leash"]}
     model = RationaleClassifier("transitive", scheme=scheme, xi=[0.1, 1], C=[1, 30])
     model.fit(people.posts[:100], people.labels[:100], words, people.posts[100:250])
-    assert len(model.tuning_) == 2 * 2 + 5
+    assert len(model.tuning_) == 2 + 1 + 5
     chosen = [trial for trial in model.tuning_ if model.best_params_.items() <= trial.items()]
     assert chosen[0]["accuracy"] == max(trial["accuracy"] for trial in model.tuning_)
     assert model.score(people.posts[250:], people.labels[250:]) > 0.6

@@ -17,7 +17,9 @@ from llpfast.models.stages.targets import Targets
 # The largest standard deviation of the log-odds that bags alone can justify.
 MAX_SPREAD = 6.0
 # With more than two classes, they count as clear between these shares of their variance explained.
-DOUBTFUL, CLEAR = 0.15, 0.3
+EXPLAINED = 0.15, 0.3
+# Held-out bags vouch for a direction between these t statistics.
+VOUCHED = 2, 3.5
 MAX_SLOPE = 3.0
 
 
@@ -105,13 +107,17 @@ def calibrate(
 ) -> tuple[Model, Targets, float]:
     """The stack as log-odds; the corrected targets; and how clearly its scores split into classes, from 0 to 1."""
     scored = data.map(_attach_fresh_scores, stack, spectrum.mean)
-    (shares, members), covariance = evidence.overall(targets), stack.covariance
+    shares, members = evidence.overall(targets)
+    # Clusters that held-out bags do not vouch for may be any clusters, and a chance correlation is no signal.
+    vouched = np.interp(stack.significance, VOUCHED, (0, 1))
+    covariance = stack.covariance * (1 - 1 / max(stack.significance, 1) ** 2)
     if len(shares) == 1:
         clarity, between_modes = two_modes(scored, spectrum)
+        clarity *= vouched
         covariance += clarity * (between_modes - covariance)
     else:
-        explained = max(covariance, 0) ** 2 / (evidence.row_variance * len(shares)) - evidence.likeness
-        clarity = float(np.clip((explained - DOUBTFUL) / (CLEAR - DOUBTFUL), 0, 1)) * (not spectrum.is_table)
+        explained = covariance**2 / (evidence.row_variance * len(shares)) - evidence.likeness[targets.sources].min()
+        clarity = 0.0 if spectrum.is_table else vouched * np.interp(explained, EXPLAINED, (0, 1))
     scale, by_bags = match_covariance(scored, covariance, shares, MAX_SPREAD * np.sqrt(len(shares)), members)
     implied = mean_probability(scored, scale, by_bags)
     shares = share_from_plateaus(scored, targets, evidence, implied) if stated is None else stated

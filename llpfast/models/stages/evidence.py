@@ -12,8 +12,11 @@ from llpfast.models.stages.targets import Targets
 
 # More bags of one source than this add little to a regression on so few components.
 MAX_BAGS = 3000
-# A source's bias is expected to be this fraction of its noise, and never surely zero.
+# A source's bias is expected to be this fraction of its noise.
 BIAS_PER_NOISE = 0.5
+# Shares that are not counts of these very rows may be off by about this much, however well they agree.
+POPULATION_BIAS = 0.04
+# The components on which bag-mates' likeness is measured.
 N_LEADING = 20
 
 
@@ -28,8 +31,9 @@ class Evidence:
     errors: np.ndarray  # the variance of each one's residual
     prior: np.ndarray  # the variance of each coefficient
     noise: np.ndarray  # the variance of each source's noise
+    reliability: np.ndarray  # the part of each source's variance in shares that is not noise
+    likeness: np.ndarray  # each source's correlation of bag-mates on the leading components, apart from class
     row_variance: float  # of one row's class indicator
-    likeness: float  # the correlation of bag-mates on the leading components, apart from their class
 
     def coefficients(self, used: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The posterior mean, given these bags of the sample."""
@@ -41,10 +45,10 @@ class Evidence:
     def biases(self) -> np.ndarray:
         return self.coefficients()[-len(self.noise) :]
 
-    def information(self, targets: Targets, spread: float = 0.0) -> np.ndarray:
-        """How many labelled rows each bag is worth; `spread` is further relative variance in groups' shares."""
+    def information(self, targets: Targets, misfit: float = 0.0) -> np.ndarray:
+        """How many labelled rows each bag is worth; `misfit` of its source's likeness counts as noise too."""
         noise = (self.noise[targets.sources] + targets.vagueness) / self.row_variance
-        return targets.weights / (1 / targets.sizes + noise + spread * ~targets.is_label)
+        return targets.weights / (1 / targets.sizes + noise + misfit * self.likeness[targets.sources])
 
     def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
         """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
@@ -60,7 +64,9 @@ class Evidence:
     def doubt(self, targets: Targets) -> float:
         """The variance of the overall share that the bags state: more bags do not average a source's bias away."""
         by_source = np.bincount(targets.sources, self.information(targets), len(self.noise))
-        return 1 / np.sum(by_source / (self.row_variance + by_source * self.noise * BIAS_PER_NOISE**2))
+        of_others = np.bincount(targets.sources, ~targets.counted, len(self.noise)) > 0
+        bias = self.noise * BIAS_PER_NOISE**2 + of_others * POPULATION_BIAS**2
+        return 1 / np.sum(by_source / (self.row_variance + by_source * bias))
 
 
 def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.ndarray:
@@ -70,9 +76,9 @@ def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.n
 
 def _likeness(means: np.ndarray, sizes: np.ndarray, n_class_directions: int) -> float:
     leading, weights = means[:, :N_LEADING], (sizes - 1) / (sizes + 10)
-    if np.count_nonzero(weights) < 2 or leading.shape[1] <= n_class_directions:
+    if not weights.any() or leading.shape[1] <= n_class_directions:
         return 0.0
-    spreads = np.linalg.eigvalsh(np.cov(leading.T, aweights=weights, bias=True))
+    spreads = np.linalg.eigvalsh(leading.T * weights @ leading / weights.sum())
     return max(spreads[:-n_class_directions].mean() - np.average(1 / sizes, weights=weights), 0.0)
 
 
@@ -98,9 +104,11 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
         to_prior[:k, column] = spectrum.eigenvalues**power / np.sum(spectrum.eigenvalues**power)
     to_prior[k + 1 :, 3:] = np.eye(n_sources) * BIAS_PER_NOISE**2
     fixed_prior = unit * (np.arange(design.shape[1]) == k)
-    start = np.array([-0.5, -1.5, -1.5, *[-4.0] * n_sources])
-    # Ten bags cannot settle these alone, so their logarithms are drawn gently toward the start.
-    stiffness = np.array([4, 0.1, 0.1, *[0.01] * n_sources])
+    # Ten bags cannot settle these alone, so their logarithms are drawn gently toward the start. Regression fits
+    # a few bags perfectly, which must not pass for exactness unless their shares are counts.
+    counted = np.bincount(sources, targets.counted[sample], n_sources) > 0
+    start = np.append([-0.5, -1.5, -1.5], np.where(counted, -4.0, -3.0))
+    stiffness = np.append([4, 0.1, 0.1], np.where(counted, 0.01, 0.5))
 
     def variances(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = unit * np.exp(logs)
@@ -124,4 +132,7 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
     options = {"ftol": 1e-9, "gtol": 1e-2, "maxiter": 60}
     logs = optimize.minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     noise = unit * np.exp(logs[3:]) * indicators.any(axis=0)
-    return Evidence(sample, means, design, centred, *variances(logs), noise, unit, _likeness(means, sizes, n_free))
+    likeness = np.array([_likeness(means[own], sizes[own], n_free) for own in indicators.T])
+    spreads = np.bincount(sources, np.square(centred).mean(axis=1), n_sources)
+    reliability = np.maximum(1 - noise * np.bincount(sources, minlength=n_sources) / (spreads + 1e-12), 1e-3)
+    return Evidence(sample, means, design, centred, *variances(logs), noise, reliability, likeness, unit)

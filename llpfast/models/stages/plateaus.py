@@ -44,8 +44,10 @@ def share_from_plateaus(scored: Data, targets: Targets, evidence: Evidence, stat
     unit = np.sqrt(scored.total(_squares) / scored.n_rows)
     mates = np.maximum(targets.sizes - 1, 1)
     weights = targets.weights * (targets.sizes - 1) / (mates + HALF_MATES)
+    errors = LEAST_ERROR**2 + (ERROR_PER_LIKENESS * evidence.likeness[targets.sources]) ** 2
     if len(stated) > 1 or not unit or not weights.any():
         return stated
+    weights *= errors[weights > 0].min() / errors
     sums = scored.total(_mate_sums, unit)[targets.index]
     variance = float(np.cov(sums / targets.sizes, aweights=weights * targets.sizes, bias=True))
     by_bag = targets.scatter(np.column_stack([weights, weights * sums / mates, weights / mates]))
@@ -61,6 +63,6 @@ def share_from_plateaus(scored: Data, targets: Targets, evidence: Evidence, stat
     # Where no curve fits to within sampling error, the error is taken to be that much larger.
     misfits /= max(misfits.min() / len(mass), 1)
     doubt = evidence.doubt(targets)
-    spread = doubt + LEAST_ERROR**2 + (ERROR_PER_LIKENESS * evidence.likeness) ** 2
+    spread = doubt + np.average(errors, weights=weights * targets.sizes)
     posterior = softmax(-(misfits + (shares - stated) ** 2 / spread) / 2)
     return stated + doubt / spread * (posterior @ shares - stated)

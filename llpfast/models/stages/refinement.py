@@ -147,16 +147,18 @@ def refine(
     errors = (noise + targets.vagueness + ~targets.counted * sampling) / targets.weights
     exact = targets.counted & (noise < sampling)
     counts = CountLoss(targets, exact & count_likelihood)
-    information = evidence.information(targets, MISFIT_PER_LIKENESS * evidence.likeness)
+    information = evidence.information(targets, MISFIT_PER_LIKENESS)
     anchor = recipe.least_anchor + (1 - recipe.least_anchor) * clarity
     relearnt = clarity * data.n_rows / (data.n_rows + ROWS_TO_RELEARN)
     centre = Model(model.weights * recipe.kept * (1 - relearnt), model.intercept)
+    # Shares that are all noise leave nothing to fit.
+    freedom = np.sqrt(max(min(2 * evidence.reliability[targets.sources].max(), 1), clarity))
     n_counts = np.count_nonzero(exact & ~targets.is_label) * targets.shares.shape[1]
     if clarity and not spectrum.is_table and n_counts * ROWS_PER_COUNT > data.n_rows:
         recipe = replace(recipe, n_rounds=COUNTED_ROUNDS, n_steps=COUNTED_STEPS)
     for _ in range(recipe.n_rounds):
         labelled = attach_posteriors(model.times(1 + clarity).attach(data, spectrum.mean), targets, errors)
-        deviations, loadings = _prior(labelled, spectrum, recipe)
+        deviations, loadings = (freedom * part for part in _prior(labelled, spectrum, recipe))
         objective = JointObjective(
             labelled, spectrum.mean, targets, information, counts, anchor, centre, deviations, loadings
         )

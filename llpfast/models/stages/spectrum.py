@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llpfast.core.conditioning import _magnitude
+from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
 
 # Up to this many columns make a table, whose components are all kept.
@@ -106,7 +106,7 @@ def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
     else:
         variance = np.maximum(square - mean**2, 0)
         # Only a column of both signs can have so small a mean; it is taken for a bell.
-        signed = np.abs(mean) * data.total(_magnitude, merge=np.maximum) < 0.99 * square
+        signed = np.abs(mean) * largest_value(data) < 0.99 * square
         level = np.minimum(np.where(signed, np.inf, np.abs(mean)), 0.4 * np.sqrt(variance))
         varies, measured = variance > 1e-6 * square, variance > 1
     scale = np.where(measured, np.where(varies, variance, 1) ** -0.5, 1) * varies

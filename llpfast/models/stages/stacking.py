@@ -30,6 +30,7 @@ class Stack:
     gains: np.ndarray
     pulls: np.ndarray
     covariance: float  # of a new row's score with its class, summed over outputs
+    significance: float  # the t statistic of its correlation with held-out shares
 
 
 def _group_sums(block: Block, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -93,7 +94,10 @@ class _Candidates:
 
     def __init__(self, data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> None:
         self.data, self.spectrum, self.targets, self.evidence = data, spectrum, targets, evidence
-        self.information = evidence.information(targets, evidence.likeness)
+        self.information = evidence.information(targets, 1)
+        # Noise in a share only scales the covariance that its bag shows, so here a large noisy bag stays large.
+        reliability, likeness = evidence.reliability[targets.sources], evidence.likeness[targets.sources]
+        self.weights = targets.weights * reliability / (1 / targets.sizes + likeness)
         self.shares = targets.shares - evidence.biases[targets.sources]
         self.gains = _term_gains(data, spectrum, targets)
         folds = targets.folds
@@ -107,9 +111,9 @@ class _Candidates:
 
     def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
         """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""
-        spectrum, weights = self.spectrum, self.information * self.runs[run]
+        spectrum, weights = self.spectrum, self.weights * self.runs[run]
         pulls = (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None]
-        pulls /= self.information.sum()
+        pulls /= self.weights.sum()
         leading = spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0]
         inside = [
             self.regressions[run],
@@ -168,5 +172,10 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
     noise = np.maximum(evidence.noise[targets.sources[sample]] - evidence.row_variance / sizes, 0)
     true_spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 2)
     covariance = predicted @ wanted / (max(true_spread / class_variance, predicted @ predicted) + 1e-30)
+    explained = max(predicted @ wanted, 0) ** 2 / (predicted @ predicted * (wanted @ wanted) + 1e-300)
+    n_bags = weights.sum() ** 2 / (weights @ weights)
+    significance = np.sqrt(explained / max(1 - explained, 1e-6) * n_bags * max(shares.shape[1] - 1, 1))
     scales = mix / units
-    return Stack(np.tensordot(full, scales, (1, 0)), gains @ scales[len(mix) - gains.shape[1] :], pulls, covariance)
+    return Stack(
+        np.tensordot(full, scales, (1, 0)), gains @ scales[len(mix) - gains.shape[1] :], pulls, covariance, significance
+    )

@@ -1,0 +1,1 @@
+"""Accuracy without labels: `python -m bench.accuracy {tasks,second,sources,ablation,speed}`."""

@@ -1,6 +1,6 @@
 """The size of Ardehaly and Culotta's corpus, and a tenth of it: in memory, from a store and on two workers.
 
-python -m bench.scaling [--scale 0.1] [--paths memory cluster] [--models LRBFC]
+python -m bench.scaling [--scale 0.1] [--paths memory store cluster] [--models LRBFC]
 """
 
 import argparse
@@ -24,10 +24,10 @@ from llpfast.distributed import distribute
 from llpfast.io.store import build_store, checkpoint
 
 N_ROWS, N_TERMS = 2_700_000, 1_000_000
-PER_ROW = 54  # 50 are left once repeats are merged
+PER_ROW = 54  # 51 are left once repeats are merged
 # Each source's number of bags, and the share of the rows that it covers.
 SOURCES = {"county": (1000, 1.0), "name": (300, 0.5), "follows": (100, 0.3)}
-MODELS = {"LRBFC": lambda: paper_model("LRBFC"), "LLPClassifier": LLPClassifier}
+MODELS = {"LRBFC": lambda: paper_model("LRBFC", max_iter=5), "LLPClassifier": LLPClassifier}
 PATHS = {"memory": "in memory, 2 threads", "store": "store and checkpoints, 2 threads", "cluster": "2 workers"}
 N_TESTED = 20_000
 
@@ -98,7 +98,7 @@ def rows(folder: Path, paths: list[str], models: list[str]) -> Iterator[list[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="of 2.7 million rows")
-    parser.add_argument("--paths", nargs="+", choices=PATHS, default=list(PATHS))
+    parser.add_argument("--paths", nargs="+", choices=PATHS, default=["memory", "cluster"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     args = parser.parse_args()
     header = ["Rows", "Matrix, MB", "Model", "Path", "Placing, s", "Fit, s", "Against the first path"]

@@ -1,7 +1,7 @@
 """Products and a fit on one matrix of more than 2^31 non-zeros, against answers from a small one.
 
 The matrix repeats a small one's rows, and ends with other rows that lie wholly past the 2^31st value. Its 64-bit
-indices are mapped from a file, as one band again and again, so that only the layout takes memory: about 13 GB.
+indices are mapped from a file, as one band again and again, so that only the layout takes memory: about 10 GB.
 
 python -m bench.scaling_indices [--scale 0.01]
 """

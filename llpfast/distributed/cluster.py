@@ -153,11 +153,11 @@ class Cluster:
             place.held &= job.keep
         return results
 
-    def _call(self, calls: Sequence[tuple[Any, ...]], places: Sequence[_Place]) -> list[Any]:
+    def _call(self, calls: Sequence[tuple[Any, ...]], places: Sequence[_Place], **gathering: bool) -> list[Any]:
         """The results of `ask`. A call to a dead worker would go on dialling, so the scheduler is asked too."""
 
         async def gather() -> list[Any]:
-            return await asyncio.gather(*(ask(self._rpc, *call) for call in calls))
+            return await asyncio.gather(*(ask(self._rpc, *call) for call in calls), **gathering)
 
         if self.client.status != "running":
             raise ValueError("The Dask client that holds these rows is closed. Use them inside its `with` block.")
@@ -181,11 +181,12 @@ class Cluster:
 
     def _take_stock(self) -> None:
         self.model_key = None
-        for place in filter(lambda place: place.actor, self.places):
-            try:
-                place.held = set(self._call([(place.branch, "holdings")], [place])[0])
-            except SeatLostError:
-                place.actor, place.held = None, set()
+        workers = workers_of(self.client)
+        asked = [place for place in self.places if place.actor and place.branch.address in workers]
+        answers = self._call([(place.branch, "holdings") for place in asked], asked, return_exceptions=True)
+        holdings = {place: names for place, names in zip(asked, answers, strict=True) if isinstance(names, list)}
+        for place in self.places:
+            place.actor, place.held = (place.actor, set(holdings[place])) if place in holdings else (None, set())
 
     def _seat(self) -> None:
         """Start an actor for each seat without one, on the worker that has the fewest."""
@@ -206,7 +207,7 @@ class Cluster:
             if place.actor.status == "error":
                 raise ValueError(
                     f"The worker at {place.branch.address} cannot run llpfast ({place.actor.exception()!r}). "
-                    "Install the same version on every worker."
+                    "Install the same version on the scheduler and every worker."
                 )
 
 

@@ -42,26 +42,29 @@ class Job:
 
 @dataclass(frozen=True)
 class Parcel:
-    """A job, pickled once for all seats and without copying its arrays.
+    """A job or a result, pickled once for all receivers and without copying its arrays.
 
-    The seat opens it, so that a function that the worker cannot import is an error and not a broken connection.
+    The receiver opens it, so that a function that a worker cannot import is an error and not a broken connection.
     """
 
     header: bytes
     buffers: list[np.ndarray]
 
     @classmethod
-    def of(cls, job: Job) -> "Parcel":
+    def of(cls, value: Any) -> "Parcel":
         from distributed.protocol.pickle import dumps
 
-        buffers: list[Any] = []
-        header = dumps(job, buffer_callback=buffers.append)
-        return cls(header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+        # Dask reads a message's first buffer to an odd address, from which it must be copied: make that a dummy.
+        buffers = [np.zeros(1, np.uint8)]
+        header = dumps(value, buffer_callback=lambda buffer: buffers.append(np.frombuffer(buffer.raw(), np.uint8)))
+        return cls(header, buffers)
 
-    def open(self) -> Job:
+    def open(self) -> Any:
         from distributed.protocol.pickle import loads
 
-        return loads(self.header, buffers=self.buffers)
+        # The kernels need aligned arrays, and NumPy sums others in another order.
+        aligned = [buffer.copy() if buffer.ctypes.data % 16 else buffer for buffer in self.buffers[1:]]
+        return loads(self.header, buffers=aligned)
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ async def ask(rpc: Callable[[str], Any], seat: Branch, method: str, *args: Any) 
         raise SeatLostError(f"{seat.address}: {error!r}") from error
     if reply["status"] != "OK":
         raise reply["exception"]
-    return reply["result"]
+    return reply["result"].open()
 
 
 class Seat:
@@ -101,16 +104,16 @@ class Seat:
         # One thread, so that jobs keep their order. Its kernels use as many as Dask gave the worker.
         self.executor = ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(n_threads, "openmp"))
 
-    async def holdings(self) -> list[int]:
-        return await self._in_turn(lambda: list(self.held))
+    async def holdings(self) -> Parcel:
+        return Parcel.of(await self._in_turn(lambda: list(self.held)))
 
-    async def run(self, parcel: Parcel, children: tuple[Branch, ...]) -> Any:
+    async def run(self, parcel: Parcel, children: tuple[Branch, ...]) -> Parcel:
         from distributed import get_worker
 
         job = parcel.open()
         below = [ask(get_worker().rpc, child, "run", parcel, child.children) for child in children]
         results = await asyncio.gather(self._in_turn(self._do, job), *below)
-        return await self._in_turn(job.merge, results) if job.merge and children else results[0]
+        return Parcel.of(await self._in_turn(job.merge, results) if job.merge and children else results[0])
 
     async def _in_turn(self, function: Callable[..., Any], *args: Any) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self.executor, function, *args)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.bags.keys import normalize_keys
+from llpfast.io.atomic import PathLike
 from llpfast.io.columns import listing
 from llpfast.io.files import Paths
 from llpfast.io.reader import Reader
@@ -154,16 +155,18 @@ def read_posts(paths: Paths, *, reader: Reader | None = None, **columns: Any) ->
     return _pool(pa.concat_tables(_typed_batches(paths, wanted, reader)), wanted)
 
 
-def stream_posts(paths: Paths, *, reader: Reader | None = None, **columns: Any) -> Iterator[Posts]:
+def stream_posts(
+    paths: Paths, *, reader: Reader | None = None, scratch: PathLike | None = None, **columns: Any
+) -> Iterator[Posts]:
     """Yield what `read_posts` returns, a part at a time.
 
-    All of a person's posts are in one part. To bring them together, large inputs pass through a temporary
-    folder, and people then come in no particular order.
+    All of a person's posts are in one part. To bring them together, large inputs pass through the folder
+    `scratch`, by default the temporary one, and people then come in no particular order.
     """
     reader = reader or Reader()
     wanted = Columns(**columns).expanded(paths, reader)
     batches = _typed_batches(paths, wanted, reader)
-    for batch in group_by_key(batches, "user") if wanted.user else batches:
+    for batch in group_by_key(batches, "user", scratch) if wanted.user else batches:
         yield _pool(batch, wanted)
 
 

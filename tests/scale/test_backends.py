@@ -42,7 +42,7 @@ def test_validate_runs_unchanged(place, task):
     assert_allclose(found.bags["predicted"], expected.bags["predicted"], atol=1e-5)
 
 
-@pytest.mark.parametrize("shard_size", [300, 7_000, 2**25])
+@pytest.mark.parametrize("shard_size", [1_000, 7_000, 2**25])
 def test_shard_size_changes_nothing(tmp_path, task, shard_size, monkeypatch):
     monkeypatch.setattr(shards, "MEMO_ROWS", 100)
     model = clone(SHORT).set_params(max_iter=3)

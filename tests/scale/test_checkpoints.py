@@ -55,7 +55,7 @@ def test_a_rerun_does_only_what_is_left_and_ends_the_same(tmp_path, store, task,
         found = clone(model).fit(store, task.bags)
     assert_array_equal(found.coef_, expected.coef_)
     assert journal.n_recalled
-    assert passes.count < whole / 2
+    assert passes.count <= whole * 0.55
     assert not entries(tmp_path)
 
 

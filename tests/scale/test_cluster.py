@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import time
 from functools import partial
 from importlib import import_module
 
@@ -20,6 +22,15 @@ def holdings(client):
         return sum(len(actor.held) for actor in dask_worker.state.actors.values())
 
     return sorted(client.run(count).values())
+
+
+def wait_until(condition):
+    for _ in range(100):
+        gc.collect()
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("The condition never held.")
 
 
 @pytest.mark.parametrize("n", [1, 4, 5, 21, 100])
@@ -61,12 +72,13 @@ def test_each_model_is_sent_once_and_no_rows_return(client, task, monkeypatch):
 
 def test_workers_keep_only_what_is_in_use(client, task):
     X = distribute(client, task.X)
-    X.dot(np.ones(X.shape[1]))
-    before = holdings(client)
     for _ in range(3):
         MODEL(max_iter=1).fit(X, task.bags)
+    gc.collect()
     X.dot(np.ones(X.shape[1]))
-    assert sum(holdings(client)) <= sum(before) + 2
+    wait_until(lambda: holdings(client) == [1, 1])
+    del X
+    wait_until(lambda: holdings(client) == [0, 0])
 
 
 def test_a_workers_error_reaches_the_caller(client, tmp_path, monkeypatch):

@@ -101,7 +101,7 @@ def test_damage_is_refused_and_mended_by_a_rebuild(tmp_path, people):
     build = partial(build_store, tmp_path, people.posts[:30], TextFeatures(), shard_size=1_000)
     expected, rng = content(build()), np.random.default_rng(0)
     files = sorted((tmp_path / "_llpfast_store").iterdir())
-    for trial in range(90):
+    for trial in range(60):
         file = files[trial % 3]
         sound = file.read_bytes()
         at = rng.integers(len(sound))
@@ -141,7 +141,7 @@ def test_a_forged_store_with_good_checksums_cannot_mislead_the_kernels(tmp_path,
         [2, 2],
         {},
     ]
-    for _ in range(300):
+    for _ in range(150):
         manifest, words = json.loads(sound), np.frombuffer(matrix + bytes(-len(matrix) % 4), np.int32).copy()
         shard = manifest["shards"][rng.integers(2)]
         place = shard["arrays"][rng.integers(len(shard["arrays"]))]

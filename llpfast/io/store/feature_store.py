@@ -54,7 +54,7 @@ class FeatureStore(shards.ShardedRows):
         path = own_path(folder, "store").absolute()
         self.scratch, self.reused = path.parent if scratch is None else Path(scratch), False
         with opened(path, [_MATRIX, _FEATURES]) as (manifest, contents):
-            self.matrices = [_read_shard(shard, contents[_MATRIX]) for shard in manifest["shards"]]
+            self.matrices = list(_read_shards(manifest["shards"], contents[_MATRIX]))
             widths = [X.shape[1] for X in self.matrices]
             self.features = load(path / _FEATURES) if _FEATURES in contents else None
             parts.check_widths(widths if self.features is None else [*widths, len(self.features.terms_)])
@@ -177,13 +177,16 @@ def _write_store(
         raise ValueError("X has no rows.")
 
 
-def _read_shard(shard: dict[str, Any], content: Mapped) -> Any:
+def _read_shards(listed: list[dict[str, Any]], content: Mapped) -> Iterator[Any]:
     """The kernels trust indices, and so does SciPy: a checksum does not show that the writer was llpfast."""
-    places = [Place(*place) for place in shard["arrays"]]
-    for place, kinds in zip(places, ["biuf", "i", "i"][: len(places)], strict=True):
-        dtype = np.dtype(str(place.dtype))
-        if dtype.kind not in kinds or not dtype.isnative or place.offset % dtype.itemsize or min(place.shape) < 0:
-            raise ValueError(f"it holds an array {place} that is not allowed")
-    arrays = tuple(place.view(content) for place in places)
-    X = arrays[0] if len(arrays) == 1 else sparse.csr_array(arrays, tuple(shard["shape"]))
-    return check_matrix(X)[0]
+    end = 0
+    for shard in listed:
+        arrays, dense = [], len(shard["arrays"]) == 1
+        for fields, kinds in zip(shard["arrays"], ["f"] if dense else ["biuf", "i", "i"], strict=True):
+            place = Place(*fields)
+            dtype = np.dtype(str(place.dtype))
+            if dtype.kind not in kinds or not dtype.isnative or place.offset % dtype.itemsize or place.offset < end:
+                raise ValueError(f"it holds an array that is not allowed: {place}")
+            arrays.append(place.view(content))
+            end = place.offset + arrays[-1].nbytes
+        yield check_matrix(arrays[0] if dense else sparse.csr_array(tuple(arrays), tuple(shard["shape"])))[0]

@@ -53,7 +53,7 @@ def spool_posts(folder: PathLike | None, paths: Paths, *, reader: Reader | None 
         # A reader of its own, whose notes are just those that a reuse must repeat. `_read` issues them.
         own = replace(reader)
         with warnings.catch_warnings(action="ignore", category=InputWarning):
-            _write(draft / _POSTS, stream_posts(paths, reader=own, **vars(wanted)))
+            _write(draft / _POSTS, stream_posts(paths, reader=own, scratch=draft, **vars(wanted)))
         if _key(paths, reader, wanted) != key:
             raise ValueError("The posts changed while they were being read. Run again once they are complete.")
         manifest["notes"] = own.notes

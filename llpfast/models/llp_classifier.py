@@ -61,7 +61,7 @@ class LLPClassifier(BagClassifier):
     n_threads : int, optional
         By default, all available cores.
     random_state : int, RandomState or None, default=0
-        Seeds the search for components and the folds.
+        Seeds the search for components.
     count_likelihood : bool, default=True
         Use the exact probability of the count for two-class bags of up to 12 rows, where a source's proportions
         are all whole counts of its rows. Other bags use the cross-entropy of their mean probability.

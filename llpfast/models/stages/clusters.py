@@ -22,8 +22,8 @@ MAX_SEPARATION = 0.85
 def _attach_points(block: Block, spectrum: Spectrum, rate: float, k: int) -> Block:
     """A sample of the rows' components, scaled to one length: a long text is no surer than a short one."""
     chosen = draws_from(block.X.dot(spectrum.probe) - spectrum.mean @ spectrum.probe) < rate
-    points = np.hstack([part[chosen] for part in spectrum.project(block)])[:, :k].astype(np.float32)
-    points /= np.sqrt(np.square(points).mean(axis=1, keepdims=True)) + 1e-6
+    points = np.ascontiguousarray(spectrum.project(block, lambda rows: rows[chosen])[:, :k], np.float32)
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points)[:, None] / k) + 1e-6
     return replace(block, attached=points)
 
 

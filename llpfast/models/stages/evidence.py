@@ -71,7 +71,7 @@ class Evidence:
 
 def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.ndarray:
     chosen = block.members.membership[:, index].T
-    return np.hstack([chosen @ part for part in spectrum.project(block)]).astype(np.float64)
+    return spectrum.project(block, chosen.dot).astype(np.float64)
 
 
 def _likeness(means: np.ndarray, sizes: np.ndarray, n_class_directions: int) -> float:

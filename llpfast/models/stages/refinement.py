@@ -37,14 +37,15 @@ LEANING_POWER = 2.6
 ROWS_TO_RELEARN = 3000
 # With an exact count for every so many rows, each round's posteriors know more than its model: go on.
 ROWS_PER_COUNT = 20
-COUNTED_ROUNDS, COUNTED_STEPS = 4, 10
+COUNTED_ROUNDS = 3, 6  # for two classes, and for more
+COUNTED_STEPS = 10
 # Bags of like rows ask more of a linear model than it can give; this much of their likeness counts as noise.
 MISFIT_PER_LIKENESS = 0.03
 
 
 def _found(block: Block, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
     """The backward pass reuses the forward pass's probabilities, if the block still has them."""
-    key = weights.sum(), *intercept
+    key = np.vdot(weights, weights), *intercept
     known, found = block.memo.get("probabilities", (None, None))
     if known != key:
         found = probabilities(block.X.dot(weights) + intercept)
@@ -155,7 +156,7 @@ def refine(
     freedom = np.sqrt(max(min(2 * evidence.reliability[targets.sources].max(), 1), clarity))
     n_counts = np.count_nonzero(exact & ~targets.is_label) * targets.shares.shape[1]
     if clarity and not spectrum.is_table and n_counts * ROWS_PER_COUNT > data.n_rows:
-        recipe = replace(recipe, n_rounds=COUNTED_ROUNDS, n_steps=COUNTED_STEPS)
+        recipe = replace(recipe, n_rounds=COUNTED_ROUNDS[model.intercept.size > 1], n_steps=COUNTED_STEPS)
     for _ in range(recipe.n_rounds):
         labelled = attach_posteriors(model.times(1 + clarity).attach(data, spectrum.mean), targets, errors)
         deviations, loadings = (freedom * part for part in _prior(labelled, spectrum, recipe))

@@ -1,6 +1,6 @@
 """What the rows say without any bag: the columns' scales, and the principal components."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,11 +42,13 @@ class Spectrum:
         out[self.columns] = self.scale[self.columns, None] * (self.vectors @ scaled)
         return out
 
-    def project(self, block: Block) -> Iterator[np.ndarray]:
-        """The block's rows on the components, a batch of components at a time."""
-        for part in batches(len(self.eigenvalues)):
-            loadings = self.vectors[:, part] / np.sqrt(self.eigenvalues[part]) * self.scale[self.columns, None]
-            yield _centred(block, self.columns, loadings.astype(self.vectors.dtype), self.mean[self.columns])
+    def project(self, block: Block, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`reduce` of the block's rows on the components; it sees a batch of components at a time."""
+        loadings, mean = self.vectors.copy(), self.mean[self.columns]
+        loadings *= self.scale[self.columns, None]
+        loadings /= np.sqrt(self.eigenvalues)
+        parts = batches(len(self.eigenvalues))
+        return np.hstack([reduce(_centred(block, self.columns, loadings[:, part], mean)) for part in parts])
 
 
 def batches(n: int) -> list[slice]:
@@ -57,7 +59,7 @@ def _centred(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.n
     weights = np.zeros((block.X.shape[1], loadings.shape[1]), loadings.dtype)
     weights[columns] = loadings
     scores = block.X.dot(weights)
-    scores -= mean @ loadings
+    scores -= (mean @ loadings).astype(scores.dtype)
     return scores
 
 
@@ -87,13 +89,11 @@ def _waves(block: Block, weights: np.ndarray, centre: float, waves: np.ndarray) 
     return values.sum(axis=0, dtype=np.float64), block.X.tdot(values)
 
 
-def _arbitrary(data: Data, mean: np.ndarray, scale: np.ndarray, variance: np.ndarray, seed: int) -> np.ndarray:
+def _arbitrary(data: Data, mean: np.ndarray, columns: np.ndarray, probe: np.ndarray, seed: int) -> np.ndarray:
     """A batch of arbitrary directions. They come from the columns' contents, so the columns' order has no effect."""
-    weights = (1 + variance / variance.max()) * scale / np.sqrt(variance.sum())
     waves = (np.arange(1, BATCH + 1) + np.random.default_rng(seed).random((2, BATCH))) * 2
-    dtype = np.float64 if data.n_features <= TABLE_COLUMNS else np.float32
-    totals, sums = data.total(_waves, weights, mean @ weights, waves.astype(dtype))
-    return (sums - np.outer(mean, totals)) * (scale / np.sqrt(variance + 1e-30) / data.n_rows)[:, None]
+    totals, sums = data.total(_waves, probe, mean @ probe, waves.astype(np.float32))
+    return sums[columns] - np.outer(mean[columns], totals)
 
 
 def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
@@ -156,10 +156,10 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
     # The margin keeps columns of equal variance together, whatever their rounding.
     least = np.sort(variance)[-LEADING_COLUMNS - 1] * 1.0001 if len(variance) > LEADING_COLUMNS else 0
     columns = np.flatnonzero(variance > least)
-    if len(columns) < min(np.count_nonzero(variance), TABLE_COLUMNS):
-        columns = np.sort(np.argsort(-variance.astype(np.float16), kind="stable")[:LEADING_COLUMNS])
-    scales, arbitrary = scale[columns, None], _arbitrary(data, mean, scale, variance, seed)
-    probe = arbitrary[:, -1] * scale / np.sqrt(variance @ arbitrary[:, -1] ** 2 + 1e-20)
+    if len(columns) < min(int(np.count_nonzero(variance)), TABLE_COLUMNS):
+        columns = np.flatnonzero(variance > least / 1.001)[:LEADING_COLUMNS]
+    scales = scale[columns, None]
+    probe = (1 + variance / variance.max()) * scale / np.sqrt(variance.sum())
 
     def times_covariance(vectors: np.ndarray) -> np.ndarray:
         loadings = (scales * vectors).astype(vectors.dtype)
@@ -169,7 +169,8 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
         basis, limit = np.eye(len(columns)), TABLE_COLUMNS
         covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
     else:
-        (basis, covariance), limit = _lanczos(times_covariance, arbitrary[columns], seed), N_COMPONENTS
+        start = _arbitrary(data, mean, columns, probe, seed) * scales / np.sqrt(variance[columns, None])
+        (basis, covariance), limit = _lanczos(times_covariance, start / data.n_rows, seed), N_COMPONENTS
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
     return Spectrum(

@@ -9,6 +9,7 @@ from llpfast.core.data import Block, Data
 from llpfast.models.stages.clusters import find_clusters
 from llpfast.models.stages.evidence import Evidence
 from llpfast.models.stages.link import Model
+from llpfast.models.stages.modes import two_modes
 from llpfast.models.stages.plateaus import share_from_plateaus
 from llpfast.models.stages.spectrum import BATCH, Spectrum
 from llpfast.models.stages.targets import FEW_BAGS, N_FOLDS, Targets
@@ -19,6 +20,10 @@ N_GROUPS = 48
 TERM_POWERS = ((0, 1), (0.5, 0.5), (1, 0.5))
 # The prior precision of a candidate's weight, for scores with the variance of a class indicator.
 STIFFNESS = 50.0
+CLUSTERS = 1  # their place among the candidates
+# Clear clusters that correlate this well with the mix are the classes, and its other parts are mostly noise.
+AGREEMENT = 0.85, 0.92
+RIVALS_STIFFNESS = 5.0
 
 
 @dataclass(frozen=True)
@@ -129,16 +134,24 @@ class _Candidates:
         return out, pulls
 
 
-def _mix(design: np.ndarray, wanted: np.ndarray, correlations: np.ndarray, class_variance: float) -> np.ndarray:
+def _mix(
+    design: np.ndarray, wanted: np.ndarray, correlations: np.ndarray, class_variance: float, clarity: float
+) -> np.ndarray:
     """Non-negative ridge regression, scaled so that the mixed score has variance one."""
-    error = np.mean(wanted**2)
-    for _ in range(3):
-        penalty = linalg.cholesky(correlations * STIFFNESS * (error + 1e-12) / class_variance)
-        mix = optimize.nnls(np.vstack([design, penalty]), np.append(wanted, np.zeros(len(penalty))))[0]
-        error = np.mean((wanted - design @ mix) ** 2)
-    # Where nothing predicts held-out bags, the regression remains; calibration will flatten it.
-    mix = mix if mix.any() else np.eye(len(mix))[0]
-    return mix / np.sqrt(mix @ correlations @ mix)
+
+    def solve(stiffness: np.ndarray) -> np.ndarray:
+        error = np.mean(wanted**2)
+        for _ in range(3):
+            penalty = linalg.cholesky(stiffness * STIFFNESS * (error + 1e-12) / class_variance)
+            mix = optimize.nnls(np.vstack([design, penalty]), np.append(wanted, np.zeros(len(penalty))))[0]
+            error = np.mean((wanted - design @ mix) ** 2)
+        # Where nothing predicts held-out bags, the regression remains; calibration will flatten it.
+        mix = mix if mix.any() else np.eye(len(mix))[0]
+        return mix / np.sqrt(mix @ correlations @ mix)
+
+    agreement = np.interp(correlations[CLUSTERS] @ solve(correlations), AGREEMENT, (0, 1))
+    rivals = np.diag(np.arange(len(correlations)) != CLUSTERS)
+    return solve(correlations + rivals * RIVALS_STIFFNESS * clarity * agreement)
 
 
 def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> Stack:
@@ -164,8 +177,12 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
         (values - np.average(values, axis=0, weights=weights)).T * np.sqrt(weights) for values in (means, shares)
     )
     design, wanted = design.swapaxes(1, 2).reshape(-1, len(units)) / units, wanted.ravel()
+    clarity = 0.0
+    if shares.shape[1] == 1:
+        clusters = Model(full[:, CLUSTERS].astype(np.float64), np.zeros(1))
+        clarity = two_modes(clusters.attach(data, spectrum.mean), spectrum)[0]
     class_variance = evidence.row_variance * shares.shape[1]
-    mix = _mix(design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance)
+    mix = _mix(design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance, clarity)
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted = design @ mix

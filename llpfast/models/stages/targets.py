@@ -82,7 +82,7 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     marks, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
     index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
     index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
-    ranges = [] if bags.lower is None else [bags.lower, bags.upper]
+    ranges = [] if bags.lower is None or bags.upper is None else [bags.lower, bags.upper]
     repeats = np.ones(len(index) - 1, bool)
     for values in (contents, sizes, bags.sources, bags.proportions, *ranges):
         values = values[index].reshape(len(index), -1)
@@ -93,6 +93,8 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     groups = ~bags.is_label[index]
     if groups.any():
         weights[groups] /= max(weights[groups].mean(), 1)
+    if 2 * len(np.unique(marks[index].round(4))) < min(len(index), FEW_BAGS):
+        marks = contents
     draws = draws_from(marks[index])
     if len(index) <= FEW_BAGS:
         draws = (np.unique(marks[index].round(4), return_inverse=True)[1] % N_FOLDS + draws) / N_FOLDS
@@ -100,7 +102,7 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     counts = bags.proportions[index] * sizes[index, None]
     inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02
     if ranges:
-        inexact |= (upper > lower).any(axis=1)
+        inexact |= (ranges[1] > ranges[0]).any(axis=1)[index]
     counted = (np.bincount(bags.sources[index], inexact) == 0)[bags.sources[index]]
     return Targets(
         index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,

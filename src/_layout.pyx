@@ -80,13 +80,18 @@ cdef class LineSorter:
                 equal -= entries[end] == entries[end - 1]
         return equal != 0
 
-    def take(self):
-        """The block's line headers and each panel's (first line, first entry); clears the scratch."""
+    def take(self, bytearray lines):
+        """Append the block's line headers to `lines` and clear the scratch; return each panel's first line and entry."""
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.n_lines):
                 self.cursor[self.seen[i]] = 0
-        return np.array(self.lines[:self.n_lines]), np.array(self.starts)
+        starts, headers = np.array(self.starts), memoryview(self.lines[:self.n_lines])
+        # No Python code runs between these two lines, so no other thread's block can come between them.
+        i = len(lines) // 4
+        lines += headers
+        starts[:, 0] += i
+        return starts
 
 
 def fill_block(

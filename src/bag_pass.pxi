@@ -55,6 +55,7 @@ cdef struct Chunk:
     double* spare
 
 
+@final
 cdef class BagPass:
     """One set of row scores and bag parameters, ready for the forward and backward passes.
 
@@ -63,18 +64,19 @@ cdef class BagPass:
     for each output.
     """
 
-    cdef const double[:, ::1] z, bias, factors
+    cdef double[:, ::1] z
+    cdef const double[:, ::1] bias, factors
     cdef const double[::1] intercept
     cdef const int64_t[::1] bag_starts
-    cdef const int32_t[::1] pair_rows
-    cdef object members
+    cdef const int32_t[::1] pair_rows, row_starts, row_bags, row_pairs
     cdef bint softmax, overlapping
     cdef int n_threads
     cdef Py_ssize_t n_bags, n_pairs, n_chunks, n_outputs, n_factors, n_sums
     cdef double[:, :, ::1] scratch
 
     def __init__(self, members, z, intercept, bias, factors, bint softmax, int n_threads):
-        self.members, self.bag_starts, self.pair_rows = members, members.bag_starts, members.pair_rows
+        self.bag_starts, self.pair_rows = members.bag_starts, members.pair_rows
+        self.row_starts, self.row_bags, self.row_pairs = members.row_starts, members.row_bags, members.row_pairs
         self.z, self.intercept, self.bias, self.factors = z, intercept, bias, factors
         self.softmax, self.n_threads = softmax, n_threads
         self.overlapping = self.pair_rows is not None
@@ -244,11 +246,11 @@ cdef class BagPass:
                 for h in range(n_outputs + c * self.n_factors, n_outputs + (c + 1) * self.n_factors):
                     target[h] = _dot(e, chunk.row_scores + h * CHUNK + low, high - low)
 
-    def backward(self, const double[:, ::1] slopes, const double[:, ::1] shift, double[:, ::1] residuals):
-        """From the loss's slope in each sum, write its gradient in `z`; return that in (bias, factors) per bag."""
+    def backward(self, const double[:, ::1] slopes, const double[:, ::1] shift):
+        """From the loss's slope in each sum, overwrite `z` with its gradient; return that in (bias, factors) per bag."""
         cdef Py_ssize_t index, width = self.z.shape[1]
         cdef bint direct = not self.overlapping and not self.n_factors
-        cdef double[:, ::1] errors = residuals if direct else np.empty((self.n_pairs, self.n_outputs))
+        cdef double[:, ::1] errors = self.z if direct else np.empty((self.n_pairs, self.n_outputs))
         result = np.zeros((self.n_bags, width))
         cdef double[:, ::1] out = result, spill = np.zeros((self.n_chunks, width))
         cdef const double* shifts = &shift[0, 0] if shift is not None else <const double*>NULL
@@ -258,31 +260,32 @@ cdef class BagPass:
             )
         self.merge(out, spill, False)
         if direct:
-            residuals[self.n_pairs:] = 0
-        else:
-            self.collect(errors, residuals)
+            self.z[self.n_pairs:] = 0
+            return result
+        for index in prange(0, self.z.shape[0], CHUNK, nogil=True, schedule="guided", num_threads=self.n_threads):
+            # Constant sizes unroll the loops for the paper's two-class models.
+            if width == 1:
+                self.collect(&errors[0, 0], index, 1, 0)
+            elif width == 4 and self.n_outputs == 1:
+                self.collect(&errors[0, 0], index, 1, 3)
+            else:
+                self.collect(&errors[0, 0], index, self.n_outputs, self.n_factors)
         return result
 
-    cdef collect(self, const double[:, ::1] errors, double[:, ::1] residuals):
-        """Add up each row's pairs: e for theta (Eq. 11), and e M for F (Eq. 16)."""
-        cdef const int32_t[::1] starts = self.members.row_starts, bags = self.members.row_bags
-        cdef const int32_t[::1] pairs = self.members.row_pairs
-        cdef Py_ssize_t row, c, h, j, n_outputs = self.n_outputs, n_factors = self.n_factors
-        cdef double e, total
+    cdef inline void collect(
+        self, const double* errors, Py_ssize_t first, Py_ssize_t n_outputs, Py_ssize_t n_factors
+    ) noexcept nogil:
+        """Add up the pairs of each row of a chunk: e for theta (Eq. 11), and e M for F (Eq. 16)."""
+        cdef Py_ssize_t row, c, h, j, width = n_outputs * (1 + n_factors)
+        cdef double e
         cdef double* out
-        cdef const double* factors
-        for row in prange(residuals.shape[0], nogil=True, schedule="guided", chunksize=CHUNK, num_threads=self.n_threads):
-            if starts[row] == starts[row + 1]:
-                memset(&residuals[row, 0], 0, residuals.shape[1] * sizeof(double))
-                continue
-            for c in range(n_outputs):
-                total = 0
-                out = &residuals[row, 0] + n_outputs + c * n_factors
-                for j in range(starts[row], starts[row + 1]):
-                    e = errors[pairs[j] if self.overlapping else j, c]
-                    total = total + e
-                    if n_factors:
-                        factors = &self.factors[bags[j], c * n_factors]
-                        for h in range(n_factors):
-                            out[h] = e * factors[h] + (out[h] if j > starts[row] else 0)
-                residuals[row, c] = total
+        for row in range(first, min(first + CHUNK, self.z.shape[0])):
+            out = &self.z[row, 0]
+            for c in range(width):
+                out[c] = 0
+            for j in range(self.row_starts[row], self.row_starts[row + 1]):
+                for c in range(n_outputs):
+                    e = errors[(self.row_pairs[j] if self.overlapping else j) * n_outputs + c]
+                    out[c] += e
+                    for h in range(c * n_factors, (c + 1) * n_factors):
+                        out[n_outputs + h] += e * self.factors[self.row_bags[j], h]

@@ -1,6 +1,6 @@
 # Everything that is compiled once per instruction set.
 
-from cython cimport floating
+from cython cimport final, floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, exp, fabs, log, log1p
 from libc.stdint cimport int32_t, int64_t, uint16_t

@@ -7,7 +7,7 @@ import numpy as np
 
 from llpfast.core.checks import check_parameter_count
 from llpfast.core.data import Block, Data
-from llpfast.core.kernels import aligned_empty, kernels
+from llpfast.core.kernels import kernels
 from llpfast.core.losses import BagLoss
 from llpfast.core.threads import resolve_threads
 
@@ -27,27 +27,30 @@ class Parameters:
     key: int = field(default_factory=lambda: uuid4().int, init=False)
 
 
-def _bag_pass(block: Block, model: Parameters) -> kernels.BagPass:
-    """The backward pass reuses the forward pass's row scores, if the block still has them."""
-    key, scores = block.memo.get("scores", (None, None))
-    if key != model.key:
-        block.memo.clear()
-        scores = block.X.dot(model.weights)
-        block.memo["scores"] = model.key, scores
+def _take_scores(block: Block, model: Parameters) -> np.ndarray:
+    """The backward pass takes over the forward pass's row scores, if the block still has them."""
+    key, scores = block.memo.pop("scores", (None, None))
+    return scores if key == model.key else block.X.dot(model.weights)
+
+
+def _bag_pass(block: Block, model: Parameters, scores: np.ndarray) -> kernels.BagPass:
     n_threads = resolve_threads(block.X.n_threads, 10 * len(block.members.row_bags) * scores.shape[1])
-    return kernels.BagPass(block.members, scores, model.intercept, model.bias, model.factors, model.softmax, n_threads)
+    parts = model.intercept, model.bias, model.factors
+    return kernels.BagPass(block.members, scores, *parts, model.softmax, n_threads)
 
 
 def _forward(block: Block, model: Parameters, shift: np.ndarray | None, peaks: bool) -> np.ndarray:
-    return _bag_pass(block, model).forward(shift, peaks)
+    scores = _take_scores(block, model)
+    sums = _bag_pass(block, model, scores).forward(shift, peaks)
+    block.memo["scores"] = model.key, scores
+    return sums
 
 
 def _backward(
     block: Block, model: Parameters, slopes: np.ndarray, shift: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    residuals = aligned_empty((block.X.shape[0], model.weights.shape[1]))
-    per_bag = _bag_pass(block, model).backward(slopes, shift, residuals)
-    block.memo.clear()
+    residuals = _take_scores(block, model)
+    per_bag = _bag_pass(block, model, residuals).backward(slopes, shift)
     return block.X.tdot(residuals), per_bag
 
 

@@ -14,7 +14,7 @@ from llpfast._layout import LineSorter, fill_block
 from llpfast.core.threads import map_ranges
 
 PANEL = 2**16
-BLOCK_ROWS = 2**14
+BLOCK_ROWS = 2**15
 BLOCK_ENTRIES = 2**20
 MERGE_OUTPUTS = 2**12
 # Starting a line costs about as much as this many entries.
@@ -116,6 +116,8 @@ def build_tiles(
     entries = np.empty((2, ends[-1]), np.uint16)
     tile_values = np.empty((2, ends[-1] if len(values) else 0), values.dtype)
     indices, largest = np.ascontiguousarray(X.indices), int(np.diff(offsets).max())
+    # Their size is not known ahead, and a bytearray grows in place.
+    lines = bytearray(), bytearray()
 
     def fill(start: int, stop: int) -> list[Any]:
         by_row, by_column = (LineSorter(len(panels) - 1, largest) for _ in range(2))
@@ -127,7 +129,7 @@ def build_tiles(
                 indices, values, firsts[own], lengths[own], rank, ranks, by_row, by_column,
                 entries[:, span], tile_values[:, span],
             )  # fmt: skip
-            filled.append((by_row.take(), by_column.take()) if distinct else None)
+            filled.append((by_row.take(lines[0]), by_column.take(lines[1])) if distinct else None)
         return filled
 
     blocks = [block for part in map_ranges(fill, len(bounds) - 1, n_threads, n_threads) for block in part]
@@ -135,12 +137,10 @@ def build_tiles(
         return None
 
     def direction(by_column: int) -> Tiles:
-        lines, starts = zip(*(block[by_column] for block in blocks), strict=True)
-        first_line, first_entry = np.moveaxis(np.array(starts), 2, 0)
+        first_line, first_entry = np.moveaxis(np.array([block[by_column] for block in blocks]), 2, 0)
         n_lines, n_entries = np.diff(first_line), np.diff(first_entry)
-        line_offsets = np.cumsum(first_line[:, -1:], axis=0) - first_line[:, -1:]
         fields = (
-            first_line[:, :-1] + line_offsets,
+            first_line[:, :-1],
             n_lines,
             first_entry[:, :-1] + offsets[:-1, None],
             n_entries,
@@ -150,7 +150,7 @@ def build_tiles(
         )
         grid = np.stack(np.broadcast_arrays(*fields), axis=2)
         grid, outputs = (grid.swapaxes(0, 1), panels) if by_column else (grid, bounds)
-        return _schedule(np.concatenate(lines), entries[by_column], tile_values[by_column], grid, outputs, n_threads)
+        headers = np.frombuffer(lines[by_column], np.uint16).reshape(-1, 2)
+        return _schedule(headers, entries[by_column], tile_values[by_column], grid, outputs, n_threads)
 
-    by_row, by_column = map_ranges(lambda start, _: direction(start), 2, 2, n_threads)
-    return by_row, by_column
+    return direction(0), direction(1)

@@ -1,6 +1,7 @@
 """A direction's scale and threshold, and the stated shares corrected to agree with them."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import optimize
@@ -69,19 +70,19 @@ def match_covariance(
     """Logistic regression from its sufficient statistics: a scale up to `most`, and an intercept."""
     intercept = log_odds(shares)
 
-    def excess(scale: float) -> float:
+    # Each try starts from the last one's intercept, so it is remembered rather than repeated.
+    @cache
+    def fitted(scale: float) -> tuple[np.ndarray, float]:
         nonlocal intercept
         intercept, found = match_shares(scored, scale, shares, intercept, members)
-        return found - covariance
+        return intercept, found - covariance
 
-    low, high = most / 1000, most / 4
-    if excess(high) < 0:
-        low, high = high, most
-    if excess(high) <= 0:
-        return high, intercept
-    scale = low if excess(low) >= 0 else optimize.brentq(excess, low, high, xtol=most * 1e-4)
-    excess(scale)
-    return scale, intercept
+    low, high = (most / 4, most) if fitted(most / 4)[1] < 0 else (most / 1000, most / 4)
+    if fitted(low)[1] >= 0 or fitted(high)[1] <= 0:
+        scale = low if fitted(low)[1] >= 0 else high
+    else:
+        scale = optimize.brentq(lambda scale: fitted(scale)[1], low, high, xtol=most * 1e-4)
+    return scale, fitted(scale)[0]
 
 
 def _corrected(targets: Targets, evidence: Evidence, means: np.ndarray, shift: np.ndarray) -> Targets:

@@ -93,7 +93,10 @@ class JointObjective:
     def model(self, x: np.ndarray) -> Model:
         width = self.deviations.shape[1]
         own, shared = np.split(x[width:].reshape(-1, width), [len(self.deviations)])
-        weights = self.centre.weights + self.deviations * own + self.loadings @ shared
+        weights = self.deviations * own
+        weights += self.centre.weights
+        if shared.size:
+            weights += self.loadings @ shared
         return Model(weights, self.centre.intercept + x[:width])
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -112,8 +115,12 @@ class JointObjective:
         )
         own = x[len(total) :]
         by_weight = by_weight - np.outer(self.mean, total)
-        gradient = np.vstack([self.deviations * by_weight, self.loadings.T @ by_weight])
-        return value + self.anchor * entropy + own @ own / 2, np.append(total, gradient.ravel() + own)
+        gradient = x.reshape(-1, len(total)).copy()
+        gradient[0] = total
+        gradient[1 + len(by_weight) :] += self.loadings.T @ by_weight
+        by_weight *= self.deviations
+        gradient[1 : 1 + len(by_weight)] += by_weight
+        return value + self.anchor * entropy + own @ own / 2, gradient.ravel()
 
 
 def _prior(labelled: Data, spectrum: Spectrum, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:

@@ -171,7 +171,7 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
     weights, shares, units = (
         candidates.information[sample],
         candidates.shares[sample],
-        np.sqrt(products.diagonal()) + 1e-30,
+        np.sqrt(products.diagonal()) + 1e-18,
     )
     design, wanted = (
         (values - np.average(values, axis=0, weights=weights)).T * np.sqrt(weights) for values in (means, shares)

@@ -1,21 +1,18 @@
 from numpy import ndarray
 
-class LineSorter:
-    def __init__(self, n_panels: int, max_entries: int) -> None: ...
-    def take(self, lines: bytearray) -> ndarray: ...
+class TileWriter:
+    def __init__(self, rank: ndarray, max_entries: int) -> None: ...
+    def write(
+        self,
+        indices: ndarray,
+        values: ndarray,
+        firsts: ndarray,
+        lengths: ndarray,
+        entries: ndarray,
+        tile_values: ndarray,
+        lines: bytearray,
+    ) -> ndarray | None: ...
 
-def fill_block(
-    indices: ndarray,
-    values: ndarray,
-    firsts: ndarray,
-    lengths: ndarray,
-    rank: ndarray,
-    ranks: ndarray,
-    by_row: LineSorter,
-    by_column: LineSorter,
-    entries: ndarray,
-    tile_values: ndarray,
-) -> bool: ...
 def column_scales(indices: ndarray, values: ndarray, indptr: ndarray, n_columns: int) -> ndarray: ...
 def row_scales(
     indices: ndarray, values: ndarray, indptr: ndarray, column_scale: ndarray, tolerance: float, out: ndarray

@@ -1,9 +1,9 @@
 """Rewrite CSR rows as the tiles that the product kernels read; llpfast/core/tiles.py describes them."""
 
-from cython cimport floating
+from cython cimport final, floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -19,31 +19,59 @@ cdef enum:
     IN_PANEL = 0xFFFF
     # Lines up to this length are grouped by length, so that the kernel's loop count is predictable.
     LENGTHS = 64
+    AHEAD = 16  # rows to prefetch, since bag order visits them at random
 
 
-cdef class LineSorter:
-    """Scratch for one direction of one block. A line's id is its panel, then its place in the tile's output."""
+cdef struct Stray:
+    # An entry outside the first panel. Its line's id is the panel and then the row.
+    uint32_t line, column
 
-    cdef uint32_t[::1] cursor  # by line id: first a count, then the place of the line's next entry
-    cdef uint32_t[::1] seen
+
+@final
+cdef class TileWriter:
+    """One thread's scratch for writing blocks of rows. `rank` renumbers the columns.
+
+    Most entries are in the first panel, the head, and move a row at a time. The strays move one by one.
+    """
+
+    cdef const uint32_t[::1] rank
+    cdef uint16_t[::1] head
+    cdef uint32_t[::1] head_ends, cursor, seen, stamps  # cursor, by line id: a count, then the next entry's place
+    cdef uint32_t[:, ::1] strays
+    cdef int64_t[:, ::1] sources  # where the head's and the strays' values are
     cdef uint16_t[:, ::1] lines
     cdef int64_t[:, :, ::1] buckets
     cdef int64_t[:, ::1] starts
-    cdef Py_ssize_t n_lines
+    cdef Py_ssize_t n_lines, n_strays
 
-    def __init__(self, Py_ssize_t n_panels, Py_ssize_t max_entries):
+    def __init__(self, rank, Py_ssize_t max_entries):
+        cdef Py_ssize_t n_panels = (len(rank) + IN_PANEL) >> PANEL_BITS, size = max_entries + 1
+        self.rank = rank
+        self.head, self.lines = np.empty(size, np.uint16), np.empty((size, 2), np.uint16)
+        self.seen, self.strays = np.empty(size, np.uint32), np.empty((size, 2), np.uint32)
+        self.sources = np.empty((2, size), np.int64)
+        self.head_ends, self.stamps = np.zeros((2, IN_PANEL + 1), np.uint32)
         self.cursor = np.zeros(n_panels << PANEL_BITS, np.uint32)
-        self.seen = np.empty(max_entries + 1, np.uint32)
-        self.lines = np.empty((max_entries + 1, 2), np.uint16)
         self.buckets = np.empty((n_panels, LENGTHS + 1, 2), np.int64)
         self.starts = np.zeros((n_panels + 1, 2), np.int64)
 
-    cdef void sort(self) noexcept nogil:
-        """Counting sort by panel and length, which gives each line its header and its first entry."""
+    cdef inline void count(self, uint32_t line, uint32_t n) noexcept nogil:
+        cdef uint32_t before = self.cursor[line]
+        self.cursor[line] = before + n
+        self.seen[self.n_lines] = line
+        self.n_lines += (before == 0) & (n > 0)
+
+    cdef bint sort(self, Py_ssize_t n_rows) noexcept nogil:
+        """Counting sort of the lines by panel and length. False if one is longer than a panel."""
         cdef Py_ssize_t i, panel, length
         cdef int64_t line = 0, entry = 0
         cdef int64_t* bucket
-        cdef uint32_t count, line_id
+        cdef uint32_t count, line_id, longest = 0
+        self.n_lines = 0
+        for i in range(n_rows):
+            self.count(i, self.head_ends[i + 1] - self.head_ends[i])
+        for i in range(self.n_strays):
+            self.count(self.strays[i, 0], 1)
         memset(&self.buckets[0, 0, 0], 0, self.buckets.shape[0] * (LENGTHS + 1) * 2 * sizeof(int64_t))
         for i in range(self.n_lines):
             line_id = self.seen[i]
@@ -51,6 +79,7 @@ cdef class LineSorter:
             bucket = &self.buckets[line_id >> PANEL_BITS, min(count, <uint32_t>LENGTHS), 0]
             bucket[0] += 1
             bucket[1] += count
+            longest = max(longest, count)
         for panel in range(self.buckets.shape[0]):
             for length in range(LENGTHS + 1):
                 bucket = &self.buckets[panel, length, 0]
@@ -67,104 +96,83 @@ cdef class LineSorter:
             self.cursor[line_id] = <uint32_t>bucket[1]
             bucket[0] += 1
             bucket[1] += count
+        return longest <= IN_PANEL + 1
 
-    cdef bint has_repeats(self, const uint16_t* entries, Py_ssize_t n_entries) noexcept nogil:
-        """Whether a filled line holds two equal neighbours; equal entries across a line's end do not count."""
-        cdef Py_ssize_t i, end
-        cdef uint32_t equal = 0
-        for i in range(1, n_entries):
-            equal += entries[i] == entries[i - 1]
-        for i in range(self.n_lines):
-            end = self.cursor[self.seen[i]]
-            if end < n_entries:
-                equal -= entries[end] == entries[end - 1]
-        return equal != 0
+    cdef bint has_repeats(self, const uint16_t* entries) noexcept nogil:
+        cdef Py_ssize_t line, j, repeats = 0
+        cdef uint32_t* stamps = &self.stamps[0]
+        memset(stamps, 0, (IN_PANEL + 1) * sizeof(uint32_t))
+        for line in range(1, self.n_lines + 1):
+            for j in range(self.lines[line - 1, 1] + 1):
+                repeats += stamps[entries[j]] == line
+                stamps[entries[j]] = <uint32_t>line
+            entries += self.lines[line - 1, 1] + 1
+        return repeats > 0
 
-    def take(self, bytearray lines):
-        """Append the block's line headers to `lines` and clear the scratch; return each panel's first line and entry."""
-        cdef Py_ssize_t i
+    def write(
+        self,
+        const index_t[::1] indices,
+        const floating[::1] values,
+        const int64_t[::1] firsts,
+        const int64_t[::1] lengths,
+        uint16_t[::1] entries,
+        floating[::1] tile_values,
+        bytearray lines,
+    ):
+        """Write a block whose row i is `indices[firsts[i]:][:lengths[i]]`. Empty `values` stand for ones.
+
+        Appends its line headers to `lines`. Returns each panel's first line and entry, or None if a row names a
+        column twice.
+        """
+        cdef Py_ssize_t row, j, n, slot, n_head = 0, n_strays = 0, n_rows = lengths.shape[0]
+        cdef uint32_t column
+        cdef const uint32_t* rank = &self.rank[0]
+        cdef uint16_t* head = &self.head[0]
+        cdef Stray* strays = <Stray*>&self.strays[0, 0]
+        cdef bint distinct, weighted = values.shape[0] > 0
         with nogil:
-            for i in range(self.n_lines):
-                self.cursor[self.seen[i]] = 0
+            for row in range(n_rows):
+                if row + AHEAD < n_rows and lengths[row + AHEAD]:
+                    prefetch(&indices[firsts[row + AHEAD]])
+                    prefetch(&indices[firsts[row + AHEAD] + lengths[row + AHEAD] - 1])
+                for j in range(firsts[row], firsts[row] + lengths[row]):
+                    # Each entry goes on both lists and one of them keeps it, since a branch could not be predicted.
+                    column = rank[indices[j]]
+                    head[n_head] = <uint16_t>column
+                    strays[n_strays].line = <uint32_t>row
+                    strays[n_strays].column = column
+                    if weighted:
+                        self.sources[0, n_head] = self.sources[1, n_strays] = j
+                    n_head += column <= IN_PANEL
+                    n_strays += column > IN_PANEL
+                self.head_ends[row + 1] = <uint32_t>n_head
+            for j in range(n_strays):
+                strays[j].line |= strays[j].column >> PANEL_BITS << PANEL_BITS
+            self.n_strays = n_strays
+            distinct = self.sort(n_rows)
+            for row in range(n_rows):
+                slot, n_head = self.cursor[row], self.head_ends[row]
+                n = self.head_ends[row + 1] - n_head
+                if n:
+                    memcpy(&entries[slot], head + n_head, n * sizeof(uint16_t))
+                for j in range(n * weighted):
+                    tile_values[slot + j] = values[self.sources[0, n_head + j]]
+            for j in range(n_strays):
+                slot = self.cursor[strays[j].line]
+                self.cursor[strays[j].line] += 1
+                entries[slot] = <uint16_t>strays[j].column
+                if weighted:
+                    tile_values[slot] = values[self.sources[1, j]]
+            for j in range(self.n_lines):
+                self.cursor[self.seen[j]] = 0
+            if distinct and self.n_lines:
+                distinct = not self.has_repeats(&entries[0])
         starts, headers = np.array(self.starts), memoryview(self.lines[:self.n_lines])
         # No Python code runs between these two lines, so no other thread's block can come between them.
-        i = len(lines) // 4
+        n = len(lines) // 4
         lines += headers
-        starts[:, 0] += i
-        return starts
-
-
-def fill_block(
-    const index_t[::1] indices,
-    const floating[::1] values,
-    const int64_t[::1] firsts,
-    const int64_t[::1] lengths,
-    const uint32_t[::1] rank,
-    uint32_t[::1] ranks,
-    LineSorter by_row,
-    LineSorter by_column,
-    uint16_t[:, :] entries,
-    floating[:, :] tile_values,
-):
-    """Write one block's entries by row into `entries[0]` and by column into `entries[1]`, and values likewise.
-
-    Row i is `indices[firsts[i]:][:lengths[i]]`; `rank` renumbers columns and `ranks` is scratch. Empty `values`
-    stand for ones. Returns False if a row names a column twice.
-    """
-    cdef Py_ssize_t i, j, at = 0, n_rows = lengths.shape[0], row_lines = 0, column_lines = 0
-    cdef uint32_t column, line, count, row_slot, column_slot
-    cdef uint16_t* row_entries
-    cdef uint16_t* column_entries
-    cdef bint repeats, weighted = values.shape[0] > 0
-    cdef uint32_t* row_cursor = &by_row.cursor[0]
-    cdef uint32_t* column_cursor = &by_column.cursor[0]
-    cdef uint32_t* rows_seen = &by_row.seen[0]
-    cdef uint32_t* columns_seen = &by_column.seen[0]
-    by_row.n_lines = by_column.n_lines = 0
-    with nogil:
-        for i in range(n_rows):
-            if i + 8 < n_rows and lengths[i + 8]:
-                prefetch(&indices[firsts[i + 8]])
-                prefetch(&indices[firsts[i + 8] + lengths[i + 8] - 1])
-            for j in range(firsts[i], firsts[i] + lengths[i]):
-                column = rank[indices[j]]
-                ranks[at] = column
-                at += 1
-                line = (column >> PANEL_BITS << PANEL_BITS) | i
-                count = row_cursor[line]
-                row_cursor[line] = count + 1
-                rows_seen[row_lines] = line
-                row_lines += count == 0
-                count = column_cursor[column]
-                column_cursor[column] = count + 1
-                columns_seen[column_lines] = column
-                column_lines += count == 0
-        by_row.n_lines = row_lines
-        by_column.n_lines = column_lines
-        by_row.sort()
-        by_column.sort()
-        if at == 0:
-            with gil:
-                return True
-        row_entries = &entries[0, 0]
-        column_entries = &entries[1, 0]
-        at = 0
-        for i in range(n_rows):
-            for j in range(firsts[i], firsts[i] + lengths[i]):
-                column = ranks[at]
-                at += 1
-                line = (column >> PANEL_BITS << PANEL_BITS) | i
-                row_slot = row_cursor[line]
-                row_cursor[line] = row_slot + 1
-                row_entries[row_slot] = column & IN_PANEL
-                column_slot = column_cursor[column]
-                column_cursor[column] = column_slot + 1
-                column_entries[column_slot] = <uint16_t>i
-                if weighted:
-                    tile_values[0, row_slot] = values[j]
-                    tile_values[1, column_slot] = values[j]
-        repeats = by_column.has_repeats(column_entries, at)
-    return not repeats
+        starts[:, 0] += n
+        return starts if distinct else None
 
 
 cdef inline int32_t _root(int32_t column, int32_t* parent, double* scale) noexcept nogil:

@@ -1,5 +1,6 @@
 """What the processor and the OpenMP runtime offer."""
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython.parallel cimport prange
 
 cdef extern from *:
@@ -29,6 +30,15 @@ def openmp_threads():
 def instruction_sets():
     """The kernel builds that this processor can run, fastest first."""
     return ["avx512"] * has_avx512() + ["avx2"] * has_avx2() + ["plain"]
+
+
+def address(array):
+    """Where an array's data starts; `array.ctypes.data` takes longer than a small product."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef size_t start = <size_t>view.buf
+    PyBuffer_Release(&view)
+    return start
 
 
 def parallel_for(function, Py_ssize_t n_tasks, int n_threads):

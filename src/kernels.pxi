@@ -3,10 +3,12 @@
 from cython cimport final, floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, exp, fabs, log, log1p
-from libc.stdint cimport int32_t, int64_t, uint16_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.string cimport memcpy, memset
 
 import numpy as np
+
+from llpfast._runtime import address
 
 cdef extern from "simd.h" nogil:
     enum: VECTOR_BYTES

@@ -1,4 +1,4 @@
-# The sparse product over tiles. Forward and backward are the same kernel on two layouts.
+# The sparse products over tiles: X W gathers along each line, and X' R scatters along it.
 
 vector_bytes = VECTOR_BYTES
 
@@ -25,8 +25,15 @@ cdef struct Task:
 cdef struct Merge:
     int64_t first_output, n_outputs, offset, first_slot, n_slots
 
+cdef struct Layout:
+    const uint16_t* lines
+    const uint16_t* entries
+    const char* values
+    int value_size
+    bint transposed
 
-cdef inline void _take(lanes_t* total, const lanes_t* x, const value_t* values, Py_ssize_t i) noexcept nogil:
+
+cdef inline void _add(lanes_t* total, const lanes_t* x, const value_t* values, Py_ssize_t i) noexcept nogil:
     if value_t is char:
         lanes_add(total[0], x[0])
     elif lanes_t is f32xN:
@@ -35,54 +42,105 @@ cdef inline void _take(lanes_t* total, const lanes_t* x, const value_t* values, 
         lanes_add_scaled(total[0], x[0], <double>values[i])
 
 
-cdef void _sweep(
-    const Tile* tile, const uint16_t* lines, const uint16_t* entries, const value_t* values,
-    const lanes_t* x, lanes_t* out,
+cdef inline void _gather(
+    const uint16_t* entries, const value_t* values, Py_ssize_t n, const lanes_t* x, lanes_t* out
 ) noexcept nogil:
-    cdef Py_ssize_t _line, stop, i = tile.first_entry
-    cdef lanes_t a, b, c, d
-    lines += 2 * tile.first_line
+    cdef lanes_t a = out[0], b, c, d
+    cdef Py_ssize_t i = 0
+    if n >= 4:
+        # Four sums, since one would wait on each addition.
+        lanes_clear(b)
+        c = d = b
+        while i + 4 <= n:
+            _add(&a, x + entries[i], values, i)
+            _add(&b, x + entries[i + 1], values, i + 1)
+            _add(&c, x + entries[i + 2], values, i + 2)
+            _add(&d, x + entries[i + 3], values, i + 3)
+            i += 4
+        lanes_add(a, b)
+        lanes_add(c, d)
+        lanes_add(a, c)
+    if n & 2:
+        _add(&a, x + entries[i], values, i)
+        _add(&a, x + entries[i + 1], values, i + 1)
+    if n & 1:
+        _add(&a, x + entries[n - 1], values, n - 1)
+    out[0] = a
+
+
+cdef inline void _scatter(
+    const uint16_t* entries, const value_t* values, Py_ssize_t n, const lanes_t* x, lanes_t* out
+) noexcept nogil:
+    cdef lanes_t own = x[0]
+    cdef Py_ssize_t i = 0, j
+    cdef uint64_t four
+    while i + 4 <= n:
+        # One load for four indices leaves the load units to the sums.
+        memcpy(&four, entries + i, 8)
+        for j in range(4):
+            _add(out + <uint16_t>(four >> 16 * j), &own, values, i + j)
+        i += 4
+    if n & 2:
+        _add(out + entries[i], &own, values, i)
+        _add(out + entries[i + 1], &own, values, i + 1)
+    if n & 1:
+        _add(out + entries[n - 1], &own, values, n - 1)
+
+
+cdef inline void _sweep(
+    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out, bint transposed
+) noexcept nogil:
+    cdef const uint16_t* line = layout.lines + 2 * tile.first_line
+    cdef const uint16_t* stop = line + 2 * tile.n_lines
+    cdef const uint16_t* entries = layout.entries + tile.first_entry
+    cdef Py_ssize_t n
+    if value_t is not char:
+        values += tile.first_entry
     x += tile.first_input
-    for _line in range(tile.n_lines):
-        stop = i + lines[1] + 1
-        lanes_clear(a)
-        if i + 4 <= stop:
-            # Four sums, since one would wait on each addition.
-            b = c = d = a
-            while i + 4 <= stop:
-                _take(&a, x + entries[i], values, i)
-                _take(&b, x + entries[i + 1], values, i + 1)
-                _take(&c, x + entries[i + 2], values, i + 2)
-                _take(&d, x + entries[i + 3], values, i + 3)
-                i += 4
-            lanes_add(a, b)
-            lanes_add(c, d)
-            lanes_add(a, c)
-        if i + 2 <= stop:
-            _take(&a, x + entries[i], values, i)
-            _take(&a, x + entries[i + 1], values, i + 1)
-            i += 2
-        if i < stop:
-            _take(&a, x + entries[i], values, i)
-            i += 1
-        lanes_add(out[lines[0]], a)
-        lines += 2
+    while line < stop:
+        n = line[1] + 1
+        if transposed:
+            _scatter(entries, values, n, x + line[0], out)
+        else:
+            _gather(entries, values, n, x, out + line[0])
+        line += 2
+        entries += n
+        if value_t is not char:
+            values += n
 
 
-cdef void _sweep_width(
-    const Tile* tile, const uint16_t* lines, const uint16_t* entries, const value_t* values,
-    const floating* x, floating* out, Py_ssize_t width,
+cdef inline void _sweep_direction(
+    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out
 ) noexcept nogil:
-    if floating is float:
-        _sweep(tile, lines, entries, values, <const f32xN*>x, <f32xN*>out)
-    elif width == 1:
-        _sweep(tile, lines, entries, values, <const f64x1*>x, <f64x1*>out)
-    elif width == 2:
-        _sweep(tile, lines, entries, values, <const f64x2*>x, <f64x2*>out)
-    elif width == 4:
-        _sweep(tile, lines, entries, values, <const f64x4*>x, <f64x4*>out)
+    if layout.transposed:
+        _sweep(tile, layout, values, x, out, True)
     else:
-        _sweep(tile, lines, entries, values, <const f64xN*>x, <f64xN*>out)
+        _sweep(tile, layout, values, x, out, False)
+
+
+cdef void _sweep_values(const Tile* tile, const Layout* layout, const lanes_t* x, lanes_t* out) noexcept nogil:
+    if layout.value_size == 0:
+        _sweep_direction(tile, layout, layout.values, x, out)
+    elif layout.value_size == 4:
+        _sweep_direction(tile, layout, <const float*>layout.values, x, out)
+    else:
+        _sweep_direction(tile, layout, <const double*>layout.values, x, out)
+
+
+cdef void _sweep_tile(
+    const Tile* tile, const Layout* layout, const floating* x, floating* out, Py_ssize_t width
+) noexcept nogil:
+    """Pick the sweep that is compiled for this width, kind of value and direction."""
+    if floating is float:
+        _sweep_values(tile, layout, <const f32xN*>x, <f32xN*>out)
+    elif width == 1:
+        _sweep_values(tile, layout, <const f64x1*>x, <f64x1*>out)
+    elif width == 2:
+        _sweep_values(tile, layout, <const f64x2*>x, <f64x2*>out)
+    elif width == 4:
+        _sweep_values(tile, layout, <const f64x4*>x, <f64x4*>out)
+    else:
+        _sweep_values(tile, layout, <const f64xN*>x, <f64xN*>out)
 
 
 cdef inline void _fetch(const Tile* tile, const char* packed, Py_ssize_t row_bytes) noexcept nogil:
@@ -149,22 +207,23 @@ def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, in
         _move(<floating*>&operand[0, 0], &packed[first, 0], side, first, min(2048, n - first), packed.shape[1], True)
 
 
-def multiply(tiled, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out):
+def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out):
     """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
 
     `scratch` has one accumulator for each thread and then one for each of the layout's slots.
     """
-    cdef const int64_t[:, ::1] tiles = tiled.tiles, tasks = tiled.tasks, merges = tiled.merges
-    cdef const uint16_t[:, ::1] line_array = tiled.lines
-    cdef const uint16_t[::1] entry_array = tiled.entries
-    cdef const uint16_t* lines = &line_array[0, 0] if line_array.shape[0] else NULL
-    cdef const uint16_t* entries = &entry_array[0] if entry_array.shape[0] else NULL
-    cdef const char* values = <const char*><size_t>tiled.values.ctypes.data
-    cdef int value_size = tiled.values.itemsize if tiled.values.size else 0
-    cdef int n_threads = scratch.shape[0] - tiled.n_slots
+    schedule = tiled.backward if transposed else tiled.forward
+    cdef const int64_t[:, ::1] tiles = schedule.tiles, tasks = schedule.tasks, merges = schedule.merges
+    cdef Layout layout
+    layout.lines = <const uint16_t*><size_t>address(tiled.lines)
+    layout.entries = <const uint16_t*><size_t>address(tiled.entries)
+    layout.values = <const char*><size_t>address(tiled.values)
+    layout.value_size = tiled.values.itemsize if tiled.values.size else 0
+    layout.transposed = transposed
+    cdef int n_threads = scratch.shape[0] - schedule.n_slots
     cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
     cdef Py_ssize_t i, j, k, width = packed.shape[1]
-    cdef Py_ssize_t per_band = tiled.per_band
+    cdef Py_ssize_t per_band = schedule.per_band
     cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
     cdef const Task* task
     cdef const Tile* tile
@@ -180,12 +239,7 @@ def multiply(tiled, const floating[:, ::1] packed, floating[:, :, ::1] scratch, 
             if not fetched[threadid(), j + task.first_tile % per_band]:
                 fetched[threadid(), j + task.first_tile % per_band] = True
                 _fetch(tile, <const char*>&packed[0, 0], width * sizeof(floating))
-            if value_size == 0:
-                _sweep_width(tile, lines, entries, values, &packed[0, 0], total, width)
-            elif value_size == 4:
-                _sweep_width(tile, lines, entries, <const float*>values, &packed[0, 0], total, width)
-            else:
-                _sweep_width(tile, lines, entries, <const double*>values, &packed[0, 0], total, width)
+            _sweep_tile(tile, &layout, &packed[0, 0], total, width)
         if task.slot < 0:
             _move(&out[0, 0], total, side, task.first_output, task.n_outputs, width, False)
     for i in prange(merges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):

@@ -5,6 +5,10 @@
 #include <immintrin.h>
 #endif
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "llpfast's kernels need a little-endian processor"
+#endif
+
 #ifdef __AVX512F__
 #define VECTOR_BYTES 64
 #else

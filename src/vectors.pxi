@@ -91,11 +91,9 @@ def append_vector(float[:, ::1] basis, const double[::1] x, double scale, int n_
     return np.sum(products, axis=0)
 
 
-def combine(const double[::1] start, const double[::1] weights, const float[:, ::1] basis, int n_threads):
-    """start + weights @ basis, in float64."""
+def combine(const double[::1] start, const double[::1] weights, const float[:, ::1] basis, double[::1] out, int n_threads):
+    """Write start + weights @ basis, in float64."""
     cdef Py_ssize_t piece, first, stop, i, row, n = start.shape[0], n_rows = weights.shape[0]
-    result = np.empty(n)
-    cdef double[::1] out = result
     cdef double a, b, c, d
     for piece in prange(_pieces(n), nogil=True, schedule="static", num_threads=n_threads):
         first = piece * PIECE
@@ -110,4 +108,3 @@ def combine(const double[::1] start, const double[::1] weights, const float[:, :
             a = weights[row]
             for i in range(first, stop):
                 out[i] += a * basis[row, i]
-    return result

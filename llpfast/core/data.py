@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from llpfast.core.checks import check_matrix
-from llpfast.core.matrix import Matrix, prepare_matrix
+from llpfast.core.matrix import Matrix, SparseMatrix, prepare_matrix
 from llpfast.core.members import Members, arrange_members
 
 
@@ -54,6 +54,10 @@ class Data(ABC):
     def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         """The per-row results of `function(block, *args)`, in X's order."""
 
+    def in_layout_order(self) -> tuple["Data", np.ndarray | None]:
+        """`X[:, order]` and `order`, if there is an order of columns that makes products quicker."""
+        return self, None
+
 
 class RowSource(ABC):
     """Rows kept elsewhere, which estimators accept as X."""
@@ -84,6 +88,12 @@ class InMemory(Data):
 
     def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         return self.block.unsort(function(self.block, *args), self.n_rows)
+
+    def in_layout_order(self) -> tuple[Data, np.ndarray | None]:
+        X = self.block.X
+        if not isinstance(X, SparseMatrix):
+            return self, None
+        return InMemory(replace(self.block, X=replace(X, order=None)), self.n_rows), X.order
 
 
 def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> Data:

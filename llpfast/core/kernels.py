@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from llpfast._runtime import instruction_sets
+from llpfast._runtime import address, instruction_sets
 
 CACHE_LINE = 64
 
@@ -28,4 +28,4 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.n
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, raw.data, -address(raw) % CACHE_LINE)

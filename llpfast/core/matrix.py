@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from llpfast._layout import column_scales, row_scales
+from llpfast._runtime import address
 from llpfast.core.checks import check_matrix
 from llpfast.core.kernels import CACHE_LINE, aligned_empty, kernels
 from llpfast.core.threads import map_ranges, resolve_threads, serial_blas
 from llpfast.core.tiles import Tiles, build_tiles, frequent_first
 
 _ONES = np.empty(0, np.float32)
-# How an operand's rows map to the layout's: an order and a scale, either of which may be None.
-_Side = tuple[np.ndarray | None, np.ndarray | None]
 
 
 def _as_operand(operand: np.ndarray, n_rows: int) -> np.ndarray:
@@ -29,9 +28,8 @@ class SparseMatrix:
     """diag(row_scale) A diag(column_scale), with A in tiles. Products are float32 only if the operand is."""
 
     shape: tuple[int, int]
-    by_row: Tiles
-    by_column: Tiles
-    order: np.ndarray
+    tiles: Tiles
+    order: np.ndarray | None  # the layout's column i is column order[i]
     row_scale: np.ndarray | None
     column_scale: np.ndarray | None  # in the layout's column order
     magnitude: float  # no value is larger
@@ -39,44 +37,44 @@ class SparseMatrix:
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
-        return self._product(self.by_row, W, self.shape, (self.order, self.column_scale), (None, self.row_scale))
+        return self._product(W, False)
 
     def tdot(self, R: np.ndarray) -> np.ndarray:
         """X' R, for R of shape (n_rows,) or (n_rows, k)."""
-        sides = (None, self.row_scale), (self.order, self.column_scale)
-        return self._product(self.by_column, R, self.shape[::-1], *sides)
+        return self._product(R, True)
 
     def squared(self) -> "SparseMatrix":
         """The matrix of squared values; it shares this one's indices."""
         return replace(
             self,
-            by_row=replace(self.by_row, values=np.square(self.by_row.values)),
-            by_column=replace(self.by_column, values=np.square(self.by_column.values)),
+            tiles=replace(self.tiles, values=np.square(self.tiles.values)),
             row_scale=None if self.row_scale is None else self.row_scale**2,
             column_scale=None if self.column_scale is None else self.column_scale**2,
             magnitude=self.magnitude**2,
         )
 
-    def _product(
-        self, tiles: Tiles, given: np.ndarray, shape: tuple[int, ...], source: _Side, target: _Side
-    ) -> np.ndarray:
+    def _product(self, given: np.ndarray, transposed: bool) -> np.ndarray:
+        # Each side is an order and a scale, which map an operand's rows to the layout's.
+        target, source = [(None, self.row_scale), (self.order, self.column_scale)][:: -1 if transposed else 1]
+        shape, tiles = self.shape[:: -1 if transposed else 1], self.tiles
+        schedule = tiles.backward if transposed else tiles.forward
         operand = _as_operand(given, shape[1])
         k, dtype = operand.shape[1], operand.dtype
         # A float32 operand too thin to fill a vector is quicker as float64.
         if k <= 4 and dtype == np.float32:
-            return self._product(tiles, given.astype(np.float64), shape, source, target).astype(dtype)
+            return self._product(given.astype(np.float64), transposed).astype(dtype)
         out = aligned_empty((shape[0], k), dtype)
         n_threads = resolve_threads(self.n_threads, len(tiles.entries) + sum(shape))
         widest = kernels.vector_bytes // dtype.itemsize
         for first in range(0, k, widest):
             packed = part = operand[:, first : first + widest]
             width = widest if dtype == np.float32 else 1 << (part.shape[1] - 1).bit_length()
-            aligned = operand.ctypes.data % min(width * dtype.itemsize, CACHE_LINE) == 0
+            aligned = address(operand) % min(width * dtype.itemsize, CACHE_LINE) == 0
             if not (k == width and aligned and source[0] is None and source[1] is None):
                 packed = aligned_empty((shape[1], width), dtype)
                 kernels.pack(part, *source, packed, n_threads)
-            scratch = aligned_empty((n_threads + tiles.n_slots, tiles.max_outputs, width), dtype)
-            kernels.multiply(tiles, packed, scratch, *target, out[:, first : first + widest])
+            scratch = aligned_empty((n_threads + schedule.n_slots, schedule.max_outputs, width), dtype)
+            kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest])
         return out[:, 0] if given.ndim == 1 else out
 
 
@@ -160,7 +158,7 @@ def _prepare_sparse(X: Any, rows: np.ndarray, low: float, high: float, n_threads
         X.has_canonical_format = X.has_sorted_indices = False
         X.sum_duplicates()
         return _prepare_sparse(X, rows, X.data.min(), X.data.max(), n_threads)
-    return SparseMatrix((len(rows), X.shape[1]), *tiles, order, row_scale, column_scale, magnitude, n_threads)
+    return SparseMatrix((len(rows), X.shape[1]), tiles, order, row_scale, column_scale, magnitude, n_threads)
 
 
 def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None = None) -> Matrix:

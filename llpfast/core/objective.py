@@ -1,6 +1,7 @@
 """The objective of label regularisation, with bag bias, factors and softmax as parts to switch on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -30,7 +31,12 @@ class Parameters:
 def _take_scores(block: Block, model: Parameters) -> np.ndarray:
     """The backward pass takes over the forward pass's row scores, if the block still has them."""
     key, scores = block.memo.pop("scores", (None, None))
-    return scores if key == model.key else block.X.dot(model.weights)
+    if key == model.key:
+        return scores
+    # Most fits start from zero, and any other weights show it in their first rows.
+    if not (model.weights[:64].any() or model.weights.any()):
+        return np.zeros((block.X.shape[0], model.weights.shape[1]))
+    return block.X.dot(model.weights)
 
 
 def _bag_pass(block: Block, model: Parameters, scores: np.ndarray) -> kernels.BagPass:
@@ -96,9 +102,11 @@ class BagObjective:
         bag_weights: np.ndarray | None = None,
         n_threads: int | None = None,
     ) -> None:
-        self.data, self.loss, self.n_outputs, self.alpha = data, loss, n_outputs, alpha
+        # x holds the features in the layout's order, which saves two shuffles per evaluation.
+        self.data, self.order = data.in_layout_order()
+        self.loss, self.n_outputs, self.alpha = loss, n_outputs, self._in_order(alpha)
         self.softmax, self.fit_intercept = softmax, fit_intercept
-        self.scale, self.centre = scale, centre if fit_intercept else None
+        self.scale, self.centre = self._in_order(scale), self._in_order(centre) if fit_intercept else None
         self.width = n_outputs * (1 + n_factors)
         # Of the per-bag columns (bias, then factors), those before this one are switched off.
         self.first_free = 0 if bag_bias else n_outputs
@@ -111,6 +119,9 @@ class BagObjective:
         self.bag_roots = np.sqrt(np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None]
         self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
 
+    def _in_order(self, by_feature: Any) -> Any:
+        return by_feature if self.order is None or not np.ndim(by_feature) else by_feature.take(self.order, axis=0)
+
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (
             x[: self.n_weights].reshape(-1, self.width),
@@ -119,6 +130,14 @@ class BagObjective:
         )
 
     def unpack(self, x: np.ndarray) -> Parameters:
+        model = self._parameters(x)
+        if self.order is None:
+            return model
+        rank = np.empty_like(self.order)
+        rank[self.order] = np.arange(len(rank), dtype=rank.dtype)
+        return replace(model, weights=model.weights.take(rank, axis=0))
+
+    def _parameters(self, x: np.ndarray) -> Parameters:
         weights, per_bag, intercept = self._split(x)
         if self.scale is not None:
             weights = weights * self.scale[:, None]
@@ -133,19 +152,28 @@ class BagObjective:
             self.softmax,
         )
 
+    def origin(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """The x at which all is zero but M."""
+        x = np.zeros(self.size)
+        if factors is not None:
+            self._split(x)[1][:, self.n_outputs - self.first_free :] = factors * self.bag_roots
+        return x
+
     def pack(self, model: Parameters) -> np.ndarray:
         x = np.empty(self.size)
         weights, per_bag, intercept = self._split(x)
-        weights[:] = model.weights if self.scale is None else model.weights / self.scale[:, None]
+        weights[:] = self._in_order(model.weights)
         per_bag[:] = np.hstack([model.bias, model.factors]) * self.bag_roots
         if self.fit_intercept:
             intercept[:] = model.intercept
         if self.centre is not None:
-            intercept += self.centre @ model.weights[:, : self.n_outputs]
+            intercept += self.centre @ weights[:, : self.n_outputs]
+        if self.scale is not None:
+            weights /= self.scale[:, None]
         return x
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        model, shift = self.unpack(x), None
+        model, shift = self._parameters(x), None
         sums = self.data.total(_forward, model, shift, False)
         if sums.min() < UNDERFLOW:
             shift = np.nan_to_num(self.data.total(_forward, model, None, True, merge=np.maximum), neginf=0)

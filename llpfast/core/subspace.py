@@ -9,13 +9,13 @@ from collections import deque
 
 import numpy as np
 
-from llpfast.core.kernels import kernels
+from llpfast.core.kernels import aligned_empty, kernels
 from llpfast.core.threads import map_ranges
 
 MEMORY = 10  # pairs that L-BFGS-B keeps; SciPy's default
 DIMENSION = 32  # room for the 2 MEMORY + 2 vectors that it needs, and for new gradients between compressions
 # A vector is stored as it comes unless making it orthogonal would magnify rounding by more than this.
-MAX_MAGNIFICATION = 1e3
+MAX_MAGNIFICATION = 3e4
 
 
 class Subspace:
@@ -41,7 +41,12 @@ class Subspace:
     def point(self, coordinates: np.ndarray) -> np.ndarray:
         self.step = coordinates - self.anchor_coordinates
         weights = (self.axes[: self.rank] @ self.step) @ self.mixing
-        return kernels.combine(self.anchor, weights, self.vectors, self.n_threads)
+        return self._combine(self.anchor, weights)
+
+    def _combine(self, start: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        out = aligned_empty(start.shape)  # so that a product can read it in place
+        kernels.combine(start, weights, self.vectors, out, self.n_threads)
+        return out
 
     def accept(self, coordinates: np.ndarray, point: np.ndarray, gradient_coordinates: np.ndarray) -> None:
         """Record an iterate, whose step and gradient the solver will use for MEMORY more iterations."""
@@ -61,10 +66,12 @@ class Subspace:
             outside = np.sqrt(max(products[-1] - inside @ inside, 0))
             if outside * MAX_MAGNIFICATION > np.sqrt(products[-1] * (1 + weights @ weights)):
                 known += magnitude * outside * self.axes[self.rank]
-                self.mixing = np.block([[self.mixing, np.zeros((self.rank, 1))], [-weights / outside, 1 / outside]])
+                mixing = np.zeros((self.rank + 1,) * 2)
+                mixing[:-1, :-1], mixing[-1, :-1], mixing[-1, -1] = self.mixing, -weights / outside, 1 / outside
+                self.mixing = mixing
                 break
             # Nearly in the span: take that part out in float64, and store what is left.
-            vector = kernels.combine(vector, -magnitude * weights, self.vectors, self.n_threads)
+            vector = self._combine(vector, -magnitude * weights)
             magnitude = kernels.largest(vector, self.n_threads)
         return known
 
@@ -72,14 +79,13 @@ class Subspace:
         """Keep only the span of the history and of the line being searched."""
         live = np.array([*self.history, self.step])
         axes = np.linalg.qr(live.T, mode="complete")[0].T
-        rotation = (axes[: len(live)] @ self.axes.T @ self.mixing).astype(np.float32)
+        rotation = axes[: len(live)] @ self.axes.T @ self.mixing
 
         def rotate(start: int, stop: int) -> np.ndarray:
-            rotated = rotation @ self.vectors[:, start:stop]
-            self.vectors[: len(live), start:stop] = rotated
-            exact = rotated.astype(np.float64)
-            return exact @ exact.T
+            self.vectors[: len(live), start:stop] = rotation @ self.vectors[:, start:stop].astype(np.float64)
+            stored = self.vectors[: len(live), start:stop].astype(np.float64)
+            return stored @ stored.T
 
         size = self.vectors.shape[1]
-        gram = np.sum(map_ranges(rotate, size, 1 + size // 8192, self.n_threads), axis=0)
+        gram = np.sum(map_ranges(rotate, size, 1 + size // 2048, self.n_threads), axis=0)
         self.axes, self.mixing = axes, np.linalg.inv(np.linalg.cholesky(gram))

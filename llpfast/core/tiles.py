@@ -1,8 +1,8 @@
 """The sparse layout that the product kernels read.
 
 Rows are cut into blocks, and columns, most frequent first, into panels of 65,536. A block and a panel make a tile,
-whose inputs and outputs stay in the cache and take 16-bit indices. Each tile is stored twice: by row for X W, and by
-column for X' R, so that both products only gather. A tile's rows or columns are its lines, sorted by length.
+whose inputs and outputs stay in the cache and take 16-bit indices. A row's entries in a tile are a line, and a tile's
+lines are sorted by length. Both products read this one layout: a stored transpose costs more to build than it saves.
 """
 
 from dataclasses import dataclass
@@ -10,30 +10,36 @@ from typing import Any
 
 import numpy as np
 
-from llpfast._layout import LineSorter, fill_block
+from llpfast._layout import TileWriter
 from llpfast.core.threads import map_ranges
 
 PANEL = 2**16
-BLOCK_ROWS = 2**15
-BLOCK_ENTRIES = 2**20
+BLOCK_ROWS = 2**14
+BLOCK_ENTRIES = 2**18
 MERGE_OUTPUTS = 2**12
 # Starting a line costs about as much as this many entries.
 LINE_COST = 4
 
 
 @dataclass(frozen=True)
-class Tiles:
-    """One direction of a matrix. The rows of `tiles`, `tasks` and `merges` are the structs in src/products.pxi."""
+class Schedule:
+    """How threads share a product. The rows of `tiles`, `tasks` and `merges` are the structs in src/products.pxi."""
 
-    lines: np.ndarray  # (output within the tile, length - 1)
-    entries: np.ndarray  # inputs within the tile
-    values: np.ndarray  # empty if all are one
     tiles: np.ndarray
     tasks: np.ndarray
     merges: np.ndarray
     per_band: int  # tiles that add into the same outputs
     n_slots: int
     max_outputs: int
+
+
+@dataclass(frozen=True)
+class Tiles:
+    lines: np.ndarray  # (row within the block, length - 1)
+    entries: np.ndarray  # columns within the panel
+    values: np.ndarray  # empty if all are one
+    forward: Schedule
+    backward: Schedule
 
 
 def frequent_first(indices: np.ndarray, n_columns: int) -> np.ndarray:
@@ -53,14 +59,7 @@ def _block_bounds(ends: np.ndarray, n_threads: int) -> np.ndarray:
     return np.unique(np.append(np.searchsorted(load, np.arange(n_blocks) * (load[-1] / n_blocks)), n_rows))
 
 
-def _schedule(
-    lines: np.ndarray,
-    entries: np.ndarray,
-    values: np.ndarray,
-    grid: np.ndarray,
-    bounds: np.ndarray,
-    n_threads: int,
-) -> Tiles:
+def _schedule(grid: np.ndarray, bounds: np.ndarray, n_threads: int) -> Schedule:
     """Make a task of each band of outputs, or several where one band is more than a thread's share.
 
     `grid` is (bands, tiles of a band, 7): a tile's six fields and its cost. `bounds` delimits the bands' outputs.
@@ -82,10 +81,7 @@ def _schedule(
             (first + i, min(MERGE_OUTPUTS, size - i), i, n_slots, n_parts) for i in range(0, size, MERGE_OUTPUTS)
         ]
         n_slots += n_parts
-    return Tiles(
-        lines,
-        entries,
-        values,
+    return Schedule(
         tiles=np.ascontiguousarray(grid[..., :6]).reshape(-1, 6),
         tasks=np.array(tasks, np.int64).reshape(-1, 5),
         merges=np.array(merges, np.int64).reshape(-1, 5),
@@ -95,10 +91,8 @@ def _schedule(
     )
 
 
-def build_tiles(
-    X: Any, values: np.ndarray, rows: np.ndarray, order: np.ndarray, n_threads: int
-) -> tuple[Tiles, Tiles] | None:
-    """Lay out `X[rows][:, order]` by row and by column; None if a row names a column twice.
+def build_tiles(X: Any, values: np.ndarray, rows: np.ndarray, order: np.ndarray, n_threads: int) -> Tiles | None:
+    """Lay out `X[rows][:, order]`; None if a row names a column twice.
 
     `values` replaces `X.data`, and is empty for ones.
     """
@@ -113,44 +107,33 @@ def build_tiles(
     panels = np.append(np.arange(0, len(order), PANEL), len(order))
     rank = np.empty(len(order), np.uint32)
     rank[order] = np.arange(len(order), dtype=np.uint32)
-    entries = np.empty((2, ends[-1]), np.uint16)
-    tile_values = np.empty((2, ends[-1] if len(values) else 0), values.dtype)
-    indices, largest = np.ascontiguousarray(X.indices), int(np.diff(offsets).max())
-    # Their size is not known ahead, and a bytearray grows in place.
-    lines = bytearray(), bytearray()
+    entries, tile_values = np.empty(ends[-1], np.uint16), np.empty(ends[-1] if len(values) else 0, values.dtype)
+    lines = bytearray()  # its size is not known ahead, and a bytearray grows in place
+    indices = np.ascontiguousarray(X.indices)
 
-    def fill(start: int, stop: int) -> list[Any]:
-        by_row, by_column = (LineSorter(len(panels) - 1, largest) for _ in range(2))
-        ranks = np.empty(largest, np.uint32)
-        filled = []
+    def write(start: int, stop: int) -> list[np.ndarray | None]:
+        writer, starts = TileWriter(rank, np.diff(offsets).max()), []
         for block in range(start, stop):
             own, span = slice(*bounds[block : block + 2]), slice(*offsets[block : block + 2])
-            distinct = fill_block(
-                indices, values, firsts[own], lengths[own], rank, ranks, by_row, by_column,
-                entries[:, span], tile_values[:, span],
-            )  # fmt: skip
-            filled.append((by_row.take(lines[0]), by_column.take(lines[1])) if distinct else None)
-        return filled
+            starts.append(
+                writer.write(indices, values, firsts[own], lengths[own], entries[span], tile_values[span], lines)
+            )
+        return starts
 
-    blocks = [block for part in map_ranges(fill, len(bounds) - 1, n_threads, n_threads) for block in part]
+    blocks = [block for part in map_ranges(write, len(bounds) - 1, n_threads, n_threads) for block in part]
     if any(block is None for block in blocks):
         return None
+    first_line, first_entry = np.moveaxis(np.array(blocks), 2, 0)
+    n_lines, n_entries = np.diff(first_line), np.diff(first_entry)
 
-    def direction(by_column: int) -> Tiles:
-        first_line, first_entry = np.moveaxis(np.array([block[by_column] for block in blocks]), 2, 0)
-        n_lines, n_entries = np.diff(first_line), np.diff(first_entry)
-        fields = (
-            first_line[:, :-1],
-            n_lines,
-            first_entry[:, :-1] + offsets[:-1, None],
-            n_entries,
-            bounds[:-1, None] if by_column else panels[:-1],
-            np.diff(bounds)[:, None] if by_column else np.diff(panels),
-            n_entries + LINE_COST * n_lines,
-        )
-        grid = np.stack(np.broadcast_arrays(*fields), axis=2)
-        grid, outputs = (grid.swapaxes(0, 1), panels) if by_column else (grid, bounds)
-        headers = np.frombuffer(lines[by_column], np.uint16).reshape(-1, 2)
-        return _schedule(headers, entries[by_column], tile_values[by_column], grid, outputs, n_threads)
+    def grid(first_input: np.ndarray, n_inputs: np.ndarray) -> np.ndarray:
+        place = first_line[:, :-1], n_lines, first_entry[:, :-1] + offsets[:-1, None], n_entries
+        return np.stack(np.broadcast_arrays(*place, first_input, n_inputs, n_entries + LINE_COST * n_lines), axis=2)
 
-    return direction(0), direction(1)
+    return Tiles(
+        np.frombuffer(lines, np.uint16).reshape(-1, 2),
+        entries,
+        tile_values,
+        forward=_schedule(grid(panels[:-1], np.diff(panels)), bounds, n_threads),
+        backward=_schedule(grid(bounds[:-1, None], np.diff(bounds)[:, None]).swapaxes(0, 1), panels, n_threads),
+    )

@@ -200,17 +200,18 @@ class LabelRegularization(BagClassifier):
         )
 
     def _start(self, objective: BagObjective, bags: Bags) -> np.ndarray:
-        start, n_outputs = objective.unpack(np.zeros(objective.size)), objective.n_outputs
-        if self.n_factors:
-            start.factors[:] = self._random_factors(bags, n_outputs)
-        if self.warm_start and hasattr(self, "coef_"):
-            if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(bags.classes):
-                raise ValueError("warm_start needs the features and classes of the last fit. Set warm_start=False.")
-            start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
-            # Other parts carry over where their shapes do, so that LRBF can start from LR, or on new bags.
-            for name, part in self._parts(start).items():
-                if part is not None and np.shape(getattr(self, name, None)) == part.shape:
-                    part[:] = getattr(self, name)
+        n_outputs = objective.n_outputs
+        origin = objective.origin(self._random_factors(bags, n_outputs) if self.n_factors else None)
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return origin
+        if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(bags.classes):
+            raise ValueError("warm_start needs the features and classes of the last fit. Set warm_start=False.")
+        start = objective.unpack(origin)
+        start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
+        # Other parts carry over where their shapes do, so that LRBF can start from LR, or on new bags.
+        for name, part in self._parts(start).items():
+            if part is not None and np.shape(getattr(self, name, None)) == part.shape:
+                part[:] = getattr(self, name)
         return objective.pack(start)
 
     def _random_factors(self, bags: Bags, n_outputs: int) -> np.ndarray:

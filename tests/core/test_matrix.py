@@ -56,9 +56,9 @@ def test_every_format(form, n_rows):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_tfidf_keeps_no_values_and_a_near_miss_keeps_all(dtype):
     X = random_matrix(np.random.default_rng(4), 2000, 5000, 3, "tfidf").astype(dtype)
-    assert prepare_matrix(X).by_row.values.size == 0
+    assert prepare_matrix(X).tiles.values.size == 0
     X.data[np.flatnonzero(X.indices == np.bincount(X.indices).argmax())[-20:]] *= 1.001
-    assert prepare_matrix(X).by_row.values.size == X.nnz
+    assert prepare_matrix(X).tiles.values.size == X.nnz
 
 
 @pytest.mark.parametrize("copies", [2, 70_000])

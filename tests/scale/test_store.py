@@ -94,7 +94,7 @@ def test_blocks_and_what_is_attached_stay_out_of_private_memory(tmp_path):
     assert held < 500_000
     assert peak < 20_000 * 64 * 8 / 3
     assert_allclose(mapped.gather(lambda block: block.attached["U"][0][:, 63]), X.sum(axis=1))
-    assert np.shares_memory(mapped.blocks[0].X.by_row.entries, data.blocks[0].X.by_row.entries)
+    assert np.shares_memory(mapped.blocks[0].X.tiles.entries, data.blocks[0].X.tiles.entries)
 
 
 def test_damage_is_refused_and_mended_by_a_rebuild(tmp_path, people):

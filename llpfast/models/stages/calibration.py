@@ -8,7 +8,7 @@ from scipy import optimize
 
 from llpfast.core.data import Block, Data
 from llpfast.models.stages.evidence import Evidence
-from llpfast.models.stages.link import Model, log_odds, probabilities
+from llpfast.models.stages.link import Model, by_class, log_odds, probabilities
 from llpfast.models.stages.modes import two_modes
 from llpfast.models.stages.plateaus import share_from_plateaus
 from llpfast.models.stages.spectrum import Spectrum
@@ -100,7 +100,9 @@ def _corrected(targets: Targets, evidence: Evidence, means: np.ndarray, shift: n
         slope = np.clip(1 + excess, 1, MAX_SLOPE)
         unbiased = log_odds(np.clip(centre - bias, centre / 2, (1 + centre) / 2))
         shares[own] = probabilities(unbiased + shift + slope * (log_odds(stated) - log_odds(centre)))
-    return replace(targets, shares=shares)
+    moves = by_class(shares) - by_class(targets.shares)
+    lower, upper = (None if end is None else np.clip(end + moves, 0, 1) for end in (targets.lower, targets.upper))
+    return replace(targets, shares=shares, lower=lower, upper=upper)
 
 
 def calibrate(

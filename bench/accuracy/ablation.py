@@ -13,7 +13,7 @@ from bench.accuracy.contenders import percent
 from bench.accuracy.problems import given_problem
 from llpfast import LLPClassifier
 from llpfast.models import llp_classifier
-from llpfast.models.stages import calibration, counts, evidence, refinement, stacking
+from llpfast.models.stages import calibration, candidates, counts, evidence, refinement
 
 TASKS = (
     "imdb-paper-sum-1-2",
@@ -35,10 +35,10 @@ def _switches() -> dict[str, list[tuple[Any, str, Any]]]:
     return {
         "nothing": [],
         "noise per source": [(llp_classifier, "weigh_evidence", _without_noise)],
-        "clusters": [(stacking, "find_clusters", lambda data, spectrum, starts, shares: starts)],
-        "term covariances": [(stacking, "_term_gains", lambda data, *_: np.zeros((data.n_features, 0), np.float32))],
-        "overdispersion": [(stacking, "_overdispersion", lambda data, *_: np.ones(data.n_features))],
-        "plateaus": [(module, "share_from_plateaus", lambda *args: args[-1]) for module in (stacking, calibration)],
+        "clusters": [(candidates, "find_clusters", lambda data, spectrum, starts, shares: starts)],
+        "term covariances": [(candidates, "_term_gains", lambda data, *_: np.zeros((data.n_features, 0), np.float32))],
+        "overdispersion": [(candidates, "_overdispersion", lambda data, *_: np.ones(data.n_features))],
+        "plateaus": [(module, "share_from_plateaus", lambda *args: args[-1]) for module in (candidates, calibration)],
         "clarity": [(calibration, "VOUCHED", (1e9, 2e9))],
         "refinement": [(llp_classifier, "refine", lambda *args: args[4])],
         "leaning prior": [(refinement, "LEANING_POWER", 0)],

@@ -23,9 +23,9 @@ from llpfast.models.stages.targets import find_targets
 _SPECTRA: WeakKeyDictionary[Data, tuple[int, Spectrum]] = WeakKeyDictionary()
 
 
-def _spectrum(data: Data, seed: int) -> Spectrum:
+def _spectrum(data: Data, ordered: Data, seed: int) -> Spectrum:
     if data not in _SPECTRA or _SPECTRA[data][0] != seed:
-        _SPECTRA[data] = seed, find_spectrum(data, seed)
+        _SPECTRA[data] = seed, find_spectrum(ordered, seed)
     return _SPECTRA[data][1]
 
 
@@ -93,17 +93,18 @@ class LLPClassifier(BagClassifier):
         *,
         count_likelihood: bool = True,
     ) -> None:
-        self.count_likelihood = count_likelihood
         self.class_shares = class_shares
         self.n_threads = n_threads
         self.random_state = random_state
+        self.count_likelihood = count_likelihood
 
     def fit_prepared(self, data: Data, bags: Bags) -> Self:
         """As `fit`, on what `prepare` returned."""
         stated = _stated_shares(self.class_shares, bags.classes)
         seed = int(check_random_state(self.random_state).randint(2**31))
+        given, (data, order) = data, data.in_layout_order()
         with serial_blas():
-            spectrum = _spectrum(data, seed)
+            spectrum = _spectrum(given, data, seed)
             targets = find_targets(data, bags, spectrum)
             evidence = weigh_evidence(data, spectrum, targets)
             mixed = stack(data, spectrum, targets, evidence)
@@ -111,7 +112,8 @@ class LLPClassifier(BagClassifier):
             model = refine(data, spectrum, corrected, evidence, model, clarity, self.count_likelihood, self.n_threads)
             model, shares = finish(data, spectrum, model, clarity, stated)
         self._describe(data, bags)
-        self.coef_, self.intercept_ = model.weights.T.copy(), model.intercept - spectrum.mean @ model.weights
+        self.coef_ = (model.weights if order is None else model.weights[np.argsort(order)]).T.copy()
+        self.intercept_ = model.intercept - spectrum.mean @ model.weights
         self.class_prior_ = by_class(shares)
         self.noise_ = {
             str(bags.source_names[source]): float(np.sqrt(evidence.noise[source]))

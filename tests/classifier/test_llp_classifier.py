@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit, logit
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -16,6 +17,11 @@ def texts(n_rows, shares=(0.5, 0.5), seed=0, n_terms=400):
     rates = expit(logit(language.uniform(0.02, 0.12, n_terms)) + leanings)
     y = rng.choice(len(shares), n_rows, p=shares)
     return sparse.csr_array((rng.random((n_rows, n_terms)) < rates[y]).astype(float)), y
+
+
+def tfidf(n_rows, shares):
+    X, y = texts(n_rows, shares)
+    return TfidfTransformer().fit_transform(X).astype(np.float32), y
 
 
 def table(n_rows, shares=(0.5, 0.5), seed=0):
@@ -157,8 +163,8 @@ class Shards(Data):
 
 @pytest.fixture(
     scope="module",
-    params=[(texts, (0.6, 0.4), 4), (texts, (0.5, 0.3, 0.2), 40), (table, (0.6, 0.4), 40)],
-    ids=["small bags", "three classes", "table"],
+    params=[(texts, (0.6, 0.4), 4), (texts, (0.5, 0.3, 0.2), 40), (tfidf, (0.6, 0.4), 24), (table, (0.6, 0.4), 40)],
+    ids=["small bags", "three classes", "tf-idf", "table"],
 )
 def fitted(request):
     make, shares, size = request.param

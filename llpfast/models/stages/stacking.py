@@ -1,4 +1,4 @@
-"""Several cheap estimates of the classes' direction, mixed by how well they predict held-out bags."""
+"""The candidate directions, mixed by how well they predict held-out bags."""
 
 from dataclasses import dataclass, replace
 
@@ -6,21 +6,15 @@ import numpy as np
 from scipy import linalg, optimize
 
 from llpfast.core.data import Block, Data
-from llpfast.models.stages.clusters import find_clusters
+from llpfast.models.stages.candidates import CLUSTERS, Candidates
 from llpfast.models.stages.evidence import Evidence
 from llpfast.models.stages.link import Model
 from llpfast.models.stages.modes import two_modes
-from llpfast.models.stages.plateaus import share_from_plateaus
-from llpfast.models.stages.spectrum import BATCH, Spectrum
-from llpfast.models.stages.targets import FEW_BAGS, N_FOLDS, Targets
+from llpfast.models.stages.spectrum import Spectrum
+from llpfast.models.stages.targets import Targets
 
-# Overdispersion is measured on this many groups of bags.
-N_GROUPS = 48
-# Each term's covariance with the shares, divided by these powers of its variance and of its overdispersion.
-TERM_POWERS = ((0, 1), (0.5, 0.5), (1, 0.5))
 # The prior precision of a candidate's weight, for scores with the variance of a class indicator.
 STIFFNESS = 50.0
-CLUSTERS = 1  # their place among the candidates
 # Clear clusters that correlate this well with the mix are the classes, and its other parts are mostly noise.
 AGREEMENT = 0.85, 0.92
 RIVALS_STIFFNESS = 5.0
@@ -38,34 +32,6 @@ class Stack:
     significance: float  # the t statistic of its correlation with held-out shares
 
 
-def _group_sums(block: Block, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    members = np.zeros((len(groups), BATCH), np.float32)
-    inside = np.flatnonzero((groups >= 0) & (groups < BATCH))
-    members[inside, groups[inside]] = weights[inside]
-    return block.X.tdot(block.members.spread(members))
-
-
-def _overdispersion(data: Data, spectrum: Spectrum, targets: Targets) -> np.ndarray:
-    """How much more each column's bag means vary than sampling allows. Such a column names bags, not classes."""
-    order = np.argsort(targets.draws, kind="stable")
-    groups = np.argsort(order) % N_GROUPS if len(order) <= FEW_BAGS else (targets.draws * N_GROUPS).astype(int)
-    roots = 1 / np.sqrt(targets.sizes)
-    lengths, counts = np.bincount(groups, targets.sizes * roots, N_GROUPS), np.bincount(groups, minlength=N_GROUPS)
-    mean, centre, squares = spectrum.mean.astype(np.float32), np.zeros(data.n_features), np.zeros(data.n_features)
-    for first in range(0, N_GROUPS, BATCH):
-        part = lengths[first : first + BATCH].astype(np.float32)
-        sums = data.total(_group_sums, targets.scatter(groups - first), targets.scatter(roots))
-        sums -= mean[:, None] * part
-        squares += np.einsum("ij,ij->i", sums, sums)
-        centre += sums @ part
-    spread = (squares - centre**2 / (lengths @ lengths)) * spectrum.scale**2 / counts.sum()
-    return np.maximum(spread / np.maximum(spectrum.variance, 1e-30), 1)
-
-
-def _pull(block: Block, pulls: np.ndarray) -> np.ndarray:
-    return block.X.tdot(block.members.spread(pulls))
-
-
 def _attach_own(block: Block, gains: np.ndarray) -> Block:
     return replace(block, attached=block.X.squared().dot(gains))
 
@@ -80,58 +46,6 @@ def _score(
         scores[:, -block.attached.shape[1] :] -= block.attached[:, :, None] * block.members.spread(pulls)[:, None]
     sums = block.members.membership[:, index].T @ scores.reshape(len(scores), -1)
     return sums.astype(np.float64), np.tensordot(scores, scores, ([0, 2], [0, 2])).astype(np.float64)
-
-
-def _term_gains(data: Data, spectrum: Spectrum, targets: Targets) -> np.ndarray:
-    """For each candidate that wide data adds, the factors from the terms' covariances to their weights."""
-    if spectrum.is_table:
-        return np.zeros((data.n_features, 0), np.float32)
-    variance, overdispersion = (
-        spectrum.variance + spectrum.variance.mean() / 100,
-        _overdispersion(data, spectrum, targets),
-    )
-    gains = np.column_stack([variance**-a * overdispersion**-b for a, b in TERM_POWERS])
-    return (gains * spectrum.scale[:, None] ** 2 / np.sqrt(spectrum.variance**2 @ gains**2)).astype(np.float32)
-
-
-class _Candidates:
-    """The candidate directions of each run. The last run uses every bag; each other one holds a fold out."""
-
-    def __init__(self, data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> None:
-        self.data, self.spectrum, self.targets, self.evidence = data, spectrum, targets, evidence
-        self.information = evidence.information(targets, 1)
-        # Noise in a share only scales the covariance that its bag shows, so here a large noisy bag stays large.
-        reliability, likeness = evidence.reliability[targets.sources], evidence.likeness[targets.sources]
-        self.weights = targets.weights * reliability / (1 / targets.sizes + likeness)
-        self.shares = targets.shares - evidence.biases[targets.sources]
-        self.gains = _term_gains(data, spectrum, targets)
-        folds = targets.folds
-        self.held_out = np.unique(folds[evidence.sample])
-        self.runs = [(folds != fold) | (len(self.held_out) == 1) for fold in [*self.held_out, N_FOLDS]]
-        k = len(spectrum.eigenvalues)
-        self.regressions = np.array([evidence.coefficients(used[evidence.sample])[:k] for used in self.runs])
-        scored = Model(spectrum.weights(self.regressions[-1]), np.zeros(1)).attach(data, spectrum.mean)
-        overall = share_from_plateaus(scored, targets, evidence, evidence.overall(targets)[0])
-        self.clusters = find_clusters(data, spectrum, self.regressions, overall)
-
-    def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
-        """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""
-        spectrum, weights = self.spectrum, self.weights * self.runs[run]
-        pulls = (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None]
-        pulls /= self.weights.sum()
-        leading = spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0]
-        inside = [
-            self.regressions[run],
-            self.clusters[run],
-            leading * (self.evidence.means.T @ pulls[self.evidence.sample]),
-        ]
-        pulls = self.targets.scatter(pulls / self.targets.sizes[:, None])
-        out = np.empty((len(self.gains), len(inside) + self.gains.shape[1], pulls.shape[1]), spectrum.vectors.dtype)
-        for place, coordinates in enumerate(inside):
-            out[:, place] = spectrum.weights(coordinates)
-        if self.gains.size:
-            out[:, len(inside) :] = self.gains[:, :, None] * self.data.total(_pull, pulls)[:, None]
-        return out, pulls
 
 
 def _mix(
@@ -154,25 +68,28 @@ def _mix(
     return solve(correlations + rivals * RIVALS_STIFFNESS * clarity * agreement)
 
 
-def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> Stack:
-    """Mix the regression on components, the clusters, and the components' and terms' covariances with the shares."""
-    candidates, sample = _Candidates(data, spectrum, targets, evidence), evidence.sample
-    sizes, folds, gains = targets.sizes[sample], targets.folds[sample], candidates.gains
-    scored = data.map(_attach_own, gains) if gains.size else data
-    full, pulls = candidates(-1)
-    means, products = np.zeros((len(sample), *full.shape[1:])), np.zeros((full.shape[1],) * 2)
+def _hold_out(candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    """Each sampled bag's mean scores (bags, candidates, outputs) from its own run, and the rows' covariances."""
+    data, targets, sample = candidates.data, candidates.targets, candidates.evidence.sample
+    scored = data.map(_attach_own, candidates.gains) if candidates.gains.size else data
+    folds, places, means, covariances = targets.folds[sample], [], [], []
     for run, fold in enumerate(candidates.held_out):
-        held, (directions, own) = folds == fold, candidates(run)
-        centres = np.tensordot(spectrum.mean, directions, 1).astype(directions.dtype)
-        sums, squares = scored.total(_score, directions, centres, own, targets.index[sample[held]])
-        means[held] = sums.reshape(-1, *centres.shape) / sizes[held, None, None]
-        products += squares * held.mean() / data.n_rows
+        (directions, pulls), held = candidates(run), sample[folds == fold]
+        centres = np.tensordot(candidates.spectrum.mean, directions, 1).astype(directions.dtype)
+        sums, products = scored.total(_score, directions, centres, pulls, targets.index[held])
+        places.append(held)
+        means.append(sums.reshape(-1, *centres.shape) / targets.sizes[held, None, None])
+        covariances.append(products * len(held) / len(sample) / data.n_rows)
+    return np.concatenate(means)[np.argsort(np.concatenate(places))], np.sum(covariances, axis=0)
 
-    weights, shares, units = (
-        candidates.information[sample],
-        candidates.shares[sample],
-        np.sqrt(products.diagonal()) + 1e-18,
-    )
+
+def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) -> Stack:
+    """Mix the candidates, and measure the mix on the same held-out bags."""
+    candidates, sample = Candidates(data, spectrum, targets, evidence), evidence.sample
+    means, products = _hold_out(candidates)
+    (full, pulls), gains, sizes = candidates(-1), candidates.gains, targets.sizes[sample]
+    weights, shares = evidence.information(targets, misfit=1)[sample], candidates.shares[sample]
+    units = np.sqrt(products.diagonal()) + 1e-18
     design, wanted = (
         (values - np.average(values, axis=0, weights=weights)).T * np.sqrt(weights) for values in (means, shares)
     )

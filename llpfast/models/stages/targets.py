@@ -102,7 +102,7 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     counts = bags.proportions[index] * sizes[index, None]
     inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02
     if ranges:
-        inexact |= (ranges[1] > ranges[0]).any(axis=1)[index]
+        inexact |= (ranges[1] - ranges[0]).max(axis=1)[index] > 0
     counted = (np.bincount(bags.sources[index], inexact) == 0)[bags.sources[index]]
     return Targets(
         index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,

@@ -22,6 +22,7 @@ TASKS = [
     "imdb-films",
     "newsgroups-random-32",
     "adult-random-128",
+    "semeval-topics",
     "congress-states",
     "congress-members",
 ]

@@ -80,13 +80,14 @@ def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
         return Calibration(1.0, as_given, prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, bias_sd, assumes)
     # Regularisation squeezes scores toward their mean. They are stretched about it to a usual spread;
     # the less they need that, the more the model is taken at its word.
-    slope, offset_sd, centre = max(_usual_slope(scores, prior), 1), 2 * _OFFSET_SD, as_given
+    slope, gap, centre = max(_usual_slope(scores, prior), 1), _usual_gap(len(prior)), as_given
+    offset_sd = 2 * _OFFSET_SD * np.sqrt(gap / _usual_gap(2))
     if hasattr(classifier, "mean_score_"):
         mean = classifier.mean_score_ if len(prior) == 2 else classifier.mean_score_[None]
         centre = scores_of(classifier.probabilities(mean))[0]
     else:
         offset_sd += _UNKNOWN_CENTRE_SD * slope if hasattr(classifier, "class_prior_") else 1 + slope
-    stretched = centre - _usual_gap(len(prior)) * prior / slope
+    stretched = centre - gap * prior / slope
     neutral = stretched + (as_given - stretched) / slope**2
     assumes = f"the model is about as accurate as a usual one (unchecked: see validate), and {stated}"
     return Calibration(slope, neutral, prior, _GUESSED_SLOPE_SD, offset_sd, 0.0, assumes)
@@ -106,7 +107,10 @@ def from_bags(
     The right slope makes a bag's mean probability rise with its true share at the rate Var(probability) /
     Var(class). Noise in the stated shares, of variance up to `excess`, flattens the rate that is seen. So the
     bags give a range of slopes, and within it the first belief decides.
+
+    `prior` is given if these are the training bags. A calibrated model has already placed its threshold on them.
     """
+    own_threshold = calibrated and prior is not None
     prior = _positive(stated[bag_of_row].mean(axis=0) if prior is None else prior)
     present, bag_of_row, sizes = np.unique(bag_of_row, return_inverse=True, return_counts=True)
     stated, sources, excess = stated[present], sources[present], excess[present]
@@ -131,7 +135,8 @@ def from_bags(
         errors[i] = np.sqrt(max(terms @ terms, drawing * (1 - q.var(axis=0).sum() / spread(prior)))) / scale
     fine = np.linspace(grid[0], grid[-1], 401)
     seen, errors = np.interp(fine, grid, seen), np.interp(fine, grid, errors)
-    gaps = seen - seen.clip(reliability, 1)
+    # Whatever else goes with a bag's share steepens the rate, so that is no case against a calibrated model.
+    gaps = seen - seen.clip(reliability, np.inf if calibrated else 1)
     # If no slope fits, the bags differ in ways that we do not model, and count for less.
     misfit = gaps / np.sqrt(errors**2 + (_BAG_EFFECT_SD + 2 * np.abs(gaps).min()) ** 2)
     # Heavy tails let clear evidence overrule the first belief.
@@ -144,7 +149,8 @@ def from_bags(
     assumes = "the stated proportions of held-out bags were right on average, give or take half their noise"
     drift = _DRIFT_SD * slope * score_sd(scores) / np.sqrt(len(prior))
     offset_sd = float(max(_OFFSET_SD, drift))
-    return Calibration(slope, _neutral(scores, slope, prior), prior, slope_sd, offset_sd, bias_sd, assumes)
+    neutral = scores_of(prior[None])[0] if own_threshold else _neutral(scores, slope, prior)
+    return Calibration(slope, neutral, prior, slope_sd, offset_sd, bias_sd, assumes)
 
 
 def _positive(shares: np.ndarray) -> np.ndarray:

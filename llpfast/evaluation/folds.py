@@ -68,7 +68,8 @@ class Fitter:
     def full(self) -> np.ndarray:
         if self.data is None:
             return self.classifier.fit(self.X, self.bags, **self.fit_params).predict_proba(self.X)
-        return self.classifier.fit_prepared(self.data, self.bags).predict_proba(self.X)
+        self.classifier.fit_prepared(self.data, self.bags)._measure(self.data, self.bags)
+        return self.classifier.predict_proba(self.X)
 
     def without(self, folds: Folds, fold: int, bags: Bags) -> np.ndarray:
         model = copy.deepcopy(self.blank)

@@ -97,7 +97,7 @@ def validate(
         result = replace(result, correlation=observed, null_correlations=null)
 
     calibrated = is_calibrated(classifier)
-    prior = mass @ full / mass.sum() if calibrated else result.stated_shares
+    prior = classifier.class_prior_ if calibrated else result.stated_shares
     calibration = from_bags(held_out.scores, held_out.homes, bags.proportions, bags.sources, excess, calibrated, prior)
     if result.status == "no signal":
         doubt = "the model has learnt something, although validation found no signal"

@@ -23,7 +23,7 @@ bench: $(VENV)/dev
 # Works on a copy, so that the checkout keeps its fast extensions. Needs GCC on Linux.
 sanitize: $(VENV)/dev
 	mkdir -p build/sanitize
-	tar -c --exclude='*.so' --exclude=__pycache__ llpfast src tests docs setup.py pyproject.toml README.md LICENSE \
+	tar -c --exclude='*.so' --exclude=__pycache__ llpfast src tests bench docs setup.py pyproject.toml README.md LICENSE \
 		| tar -x -C build/sanitize
 	cd build/sanitize && LLPFAST_SANITIZE=1 $(abspath $(BIN))/python setup.py -q build_ext --inplace
 	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \

@@ -45,9 +45,11 @@ def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_fold
 
 def mix_proportions(stated: np.ndarray, posteriors: np.ndarray, sizes: np.ndarray, gamma: float) -> np.ndarray:
     """Eq. 18 for each class against the rest, rescaled to sum to 1. A NaN posterior changes nothing."""
-    # The logit of 0 or 1 is infinite, so both stay half a row away.
-    bound = 0.5 / np.maximum(sizes, 2)[:, None]
-    prior, posterior = (logit(shares.clip(bound, 1 - bound)) for shares in (stated, posteriors))
+    # The logit of 0 or 1 is infinite, so both stay half a row away. The other classes divide that half row:
+    # given one each, many absent classes would swamp a small bag.
+    half_row = 0.5 / np.maximum(sizes, 2)[:, None]
+    bounds = half_row / (stated.shape[1] - 1), 1 - half_row
+    prior, posterior = (logit(shares.clip(*bounds)) for shares in (stated, posteriors))
     mixed = softmax(log_expit((1 - gamma) * prior + gamma * posterior), axis=1)
     return np.where(np.isnan(mixed) | (gamma == 0), stated, mixed)
 

@@ -35,6 +35,11 @@ def test_equation_18_for_three_classes():
     assert_allclose(mixed, np.array([[1 / 3, 1 / 3, 0.3]]) / (2 / 3 + 0.3))
 
 
+def test_absent_classes_share_half_a_row():
+    pure = np.eye(21)[:1]
+    assert_allclose(mix_proportions(pure, pure, np.array([5]), 0.2), [[0.9] + [0.005] * 20])
+
+
 def test_equation_20_by_hand_with_fewer_bags_than_folds():
     # The bags' means are 0.1, 0.5 and 0.9. Lines through two of the three points reach one half at
     # x = 0.63 without the first, 0.5 without the second, and 0.9 without the third.

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 from sklearn.utils import check_scalar
 
@@ -16,6 +17,9 @@ from llpfast.bags.keys import examples
 
 # Few users of anything are older, so births before then may be absent.
 OLDEST_NEEDED = 80
+ENCODING_SAMPLE = 4096
+# No name holds any of these, so they come from the program that saved the file again.
+RESPELLING = str.maketrans(";\t|", ",,,", ' "')
 
 
 def read_ssa_names(path: str | PathLike[str]) -> pd.DataFrame:
@@ -87,16 +91,23 @@ def sex_shares(births: pd.DataFrame, life_table: pd.DataFrame, *, year: int, min
 
 
 def _read_year(file: Path) -> pa.Table:
+    import chardet  # slow to import
+
     types = {"name": pa.string(), "sex": pa.string(), "n": pa.int64()}
     advice = "Its lines must read like Mary,F,7065, as published."
+    content = file.read_bytes()
     try:
+        text = content.decode(chardet.detect(content, max_bytes=ENCODING_SAMPLE)["encoding"] or "utf-8")
         table = csv.read_csv(
-            file,
+            pa.py_buffer(text.translate(RESPELLING).encode()),
             read_options=csv.ReadOptions(column_names=list(types)),
-            convert_options=csv.ConvertOptions(column_types=types, null_values=[]),
+            convert_options=csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
         )
-    except pa.ArrowInvalid as error:
+    except (pa.ArrowInvalid, UnicodeError) as error:
         raise ValueError(f"Cannot read {file}: {error}. {advice}") from error
+    table = table.filter(pc.field("name").is_valid() | pc.field("sex").is_valid() | pc.field("n").is_valid())
+    if any(column.null_count for column in table.columns):
+        raise ValueError(f"{file} has a line with an empty cell. {advice}")
     if strange := set(table["sex"].unique().to_pylist()) - {"F", "M"}:
         raise ValueError(f"{file} gives the sex as {examples(sorted(strange))}. {advice}")
     return table.append_column("year", pa.repeat(int(file.stem[3:]), len(table)))

@@ -14,6 +14,7 @@ from llpfast.bags.keys import examples
 # A share printed with two decimals is off by up to half a point.
 ROUNDING_PER_CLASS = 0.005 + 1e-7
 MAX_ROUNDING = 0.05
+MAX_CLASSES = 1000
 # Labels become a dense table of proportions.
 MAX_CELLS = 2_000_000_000
 
@@ -106,13 +107,14 @@ def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
         y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)
     codes, distinct = pd.factorize(y)
-    if len(codes) * len(distinct) > MAX_CELLS:
-        raise ValueError(
-            f"y has {len(distinct):,} classes over {len(codes):,} rows, past the limit of {MAX_CELLS:,} for "
-            "their product. If it is a continuous target or an id, it cannot be classified: bin it."
-        )
     if "" in distinct.tolist():
         codes, distinct = pd.factorize(np.where(codes == distinct.tolist().index(""), None, y))
+    n_labelled = np.count_nonzero(codes >= 0)
+    if len(distinct) > MAX_CLASSES or n_labelled * len(distinct) > MAX_CELLS:
+        raise ValueError(
+            f"y has {len(distinct):,} classes over {n_labelled:,} rows; the limits are {MAX_CLASSES:,} classes, and "
+            f"{MAX_CELLS:,} for the product. A continuous target or an id cannot be classified: bin it."
+        )
     if not len(distinct):
         raise ValueError(f"y has no label among its {len(codes)} rows: it is empty, or all NaN or None.")
     classes = distinct if isinstance(y, np.ndarray) and y.dtype.kind not in "OT" else plain_array(distinct)
@@ -163,7 +165,7 @@ def check_proportions(
     low, high = low.take(order, axis=1), high.take(order, axis=1)
 
     least, most = low.sum(axis=1), high.sum(axis=1)
-    slack = min(ROUNDING_PER_CLASS * len(found), MAX_ROUNDING)
+    slack = _slack(found)
     _refuse(
         (least > 1 + slack) | (most < 1 - slack),
         "Each bag's proportions must sum to 1",
@@ -178,6 +180,27 @@ def check_proportions(
     if upper is None:
         return found[order], middle, None, None
     return found[order], middle, np.minimum(low, middle), np.maximum(high, middle)
+
+
+def check_class_shares(stated: Any, classes: np.ndarray) -> np.ndarray:
+    """Return the shares in the order of `classes`, from a sequence in that order or by name ("1" names 1)."""
+    values = stated
+    if hasattr(stated, "keys"):
+        by_name = {str(label): share for label, share in stated.items()}
+        if len(by_name) != len(stated) or by_name.keys() != set(map(str, classes)):
+            raise ValueError(f"class_shares names {list(stated.keys())}; give a share for each of {classes.tolist()}.")
+        values = [by_name[str(label)] for label in classes]
+    shares = as_numbers(values, "class_shares")
+    if shares.shape != classes.shape or not (shares > 0).all() or abs(shares.sum() - 1) > _slack(classes):
+        raise ValueError(
+            f"class_shares must be one share above 0 for each of {classes.tolist()}, and sum to 1; got {stated!r}. "
+            "Divide percentages by 100."
+        )
+    return shares / shares.sum()
+
+
+def _slack(classes: np.ndarray) -> float:
+    return min(ROUNDING_PER_CLASS * len(classes), MAX_ROUNDING)
 
 
 def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -195,6 +218,11 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
             f"classes, or the second class's shares with shape ({len(names)},), such as a Series."
         )
     n_classes = 2 if shares.ndim == 1 else shares.shape[1]
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"{name} has {n_classes:,} columns, and the limit is {MAX_CLASSES:,} classes. Give a row for each bag "
+            "and a column for each class, and merge rare classes."
+        )
     classes = np.arange(n_classes) if classes is None else plain_array(classes)
     if classes.shape != (n_classes,) or len(set(classes)) != n_classes:
         raise ValueError(f"{name} needs {n_classes} distinct classes, got {classes.tolist()}.")

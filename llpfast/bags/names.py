@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.bags.bags import Bags
-from llpfast.bags.checks import as_table, check_proportions, rekeyed
+from llpfast.bags.checks import check_class_shares, rekeyed
 from llpfast.bags.keys import as_text
 
 TITLES = (
@@ -69,16 +69,13 @@ def _fold(names: Any) -> pa.Array:
 
 def _rescaled(bags: Bags, class_shares: Any) -> Bags:
     """Apply Bayes' rule for people who were selected by class, by iterative proportional fitting."""
-    stated = as_table(class_shares, "class_shares").to_frame().T
-    if set(stated.columns) != set(bags.classes):
-        raise ValueError(f"class_shares must name the classes {bags.classes.tolist()}, got {list(stated)}.")
-    target = check_proportions(stated, None, bags.classes, np.array(["class_shares"]))[1][0]
+    target = check_class_shares(class_shares, bags.classes)
     shares, tiny = bags.proportions, np.finfo(float).eps
     for _ in range(MAX_RESCALINGS):
         current = np.average(shares, axis=0, weights=bags.sizes)
         if np.abs(current - target).max() < 1e-6:
             return bags.replace(proportions=shares)
-        shares = shares * (target + tiny) / (current + tiny)
+        shares = shares * target / (current + tiny)
         shares /= shares.sum(axis=1, keepdims=True)
     raise ValueError(
         f"These names cannot make up class_shares={target.tolist()}: too many belong to one class alone. "

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from llpfast.bags import Bags, as_bags
-from llpfast.bags.checks import as_table, check_labels, check_proportions
+from llpfast.bags.checks import as_table, check_class_shares, check_labels, plain_array
 from llpfast.bags.keys import as_series, examples
 from llpfast.rationales.marks import Marks, gather_marks, place_marks
 from llpfast.rationales.posts import read_users
@@ -97,9 +97,8 @@ def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[n
     column = as_table(stated, "class_shares")
     if column.ndim != 1 or len(column) < 2:
         raise ValueError(f"class_shares must give one share for each of two or more classes; got {stated!r}.")
-    classes, (shares,), _, _ = check_proportions(column.to_frame().T, None, None, np.array(["class_shares"]))
-    if not shares.all():
-        raise ValueError(f"class_shares must be above 0; got {stated!r}. Leave out a class that is absent.")
+    classes = np.sort(plain_array(column.index))
+    shares = check_class_shares(stated, classes)
     if bags is None:
         return classes, shares
     known, named = set(bags.classes.tolist()), set(classes.tolist())

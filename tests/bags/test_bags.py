@@ -233,3 +233,11 @@ def test_slices_keep_non_empty_bags_and_their_original_sizes():
     assert bags[[3]].n_bags == 0
     assert_array_equal(bags.select([1, 0]).membership.toarray(), MEMBERS[:, ::-1])
     assert bags.replace(weights=[0, 1]).membership is bags.membership
+
+
+def test_too_many_classes_are_refused():
+    assert len(Bags.from_labels(np.arange(1000)).classes) == 1000
+    with pytest.raises(ValueError, match="1,001 classes"):
+        Bags.from_labels(np.arange(1001))
+    with pytest.raises(ValueError, match="1,001 columns"):
+        Bags(np.eye(2), np.eye(2, 1001))

@@ -18,6 +18,7 @@ from llpfast.bags import (
     sex_shares,
     shares_from_lists,
 )
+from llpfast.bags.checks import check_class_shares
 
 CENTERS = pd.DataFrame({"LAT": [60, 60.5, 52], "lon": [1.5, 0.7, 179.9]}, index=["01", "02", "03"])
 
@@ -107,9 +108,25 @@ def test_incomplete_statistics_are_refused(births, tmp_path):
         age_shares(births[births["year"] != 1990], LIFE, year=2020)
     with pytest.raises(ValueError, match="every age"):
         age_shares(births, LIFE[LIFE["age"] % 5 == 0], year=2020)
-    (tmp_path / "yob1990.txt").write_text("Ann;F;5")
+    (tmp_path / "yob1990.txt").write_text("Ann,F,")
     with pytest.raises(ValueError, match=r"yob1990\.txt"):
         read_ssa_names(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])
+def test_births_saved_by_a_spreadsheet(tmp_path, separator, encoding):
+    (tmp_path / "yob1990.txt").write_text('"Ann",F,5\r\n,,\r\nNull,M,7\r\n'.replace(",", separator), encoding)
+    assert read_ssa_names(tmp_path).to_numpy().tolist() == [["Ann", "F", 5, 1990], ["Null", "M", 7, 1990]]
+
+
+def test_class_shares_by_name_or_position():
+    classes = np.array([2, 10])
+    for stated in ({"10": 0.3, "2": 0.7}, pd.Series({10: 0.3, 2: 0.7}), [0.7, 0.3]):
+        assert_allclose(check_class_shares(stated, classes), [0.7, 0.3])
+    for stated in ({2: 0.7}, {2: 0.7, "2": 0.7, 10: 0.3}, [70, 30], [1, 0], [np.nan, 0.5], 0.3, "even"):
+        with pytest.raises(ValueError, match="class_shares"):
+            check_class_shares(stated, classes)
 
 
 def test_follows_overlap():

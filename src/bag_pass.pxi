@@ -4,7 +4,7 @@
 # tiny bags share a chunk. A chunk's scratch holds one line of CHUNK numbers per quantity, and loops run along it.
 
 cdef enum:
-    CHUNK = 512
+    CHUNK = 488  # at 512, lines 4 kB apart would compete for the same cache sets
 
 
 cdef inline void _sigmoids(const double* score, double* negative, double* positive, Py_ssize_t n) noexcept nogil:
@@ -86,7 +86,7 @@ cdef class BagPass:
         self.n_outputs = len(intercept)
         self.n_factors = factors.shape[1] // self.n_outputs
         self.n_sums = self.n_outputs * (1 if softmax else 2)
-        self.scratch = np.empty((n_threads, z.shape[1] + 2 * self.n_sums + 1, CHUNK))
+        self.scratch = np.empty((n_threads, z.shape[1] + 2 * self.n_sums + 2, CHUNK))
 
     cdef inline Py_ssize_t bag_of(self, Py_ssize_t pair) noexcept nogil:
         cdef Py_ssize_t middle, low = 0, high = self.n_bags
@@ -126,7 +126,7 @@ cdef class BagPass:
         chunk.n = min(CHUNK, self.n_pairs - chunk.first)
         chunk.first_bag = self.bag_of(chunk.first)
         chunk.stop_bag = self.bag_of(chunk.first + chunk.n - 1) + 1
-        chunk.score = chunk.row_scores = &self.scratch[thread, 0, 0]
+        chunk.score = chunk.row_scores = <double*>((<size_t>&self.scratch[thread, 0, 0] | 63) + 1)  # on a cache line
         chunk.term = chunk.probability = chunk.row_scores + width * CHUNK
         chunk.spare = chunk.probability + 2 * self.n_sums * CHUNK
         for k in range(width):
@@ -193,9 +193,11 @@ cdef class BagPass:
 
     def forward(self, const double[:, ::1] shift=None, bint peaks=False):
         """Each bag's sums of probability / exp(shift); or, with `peaks`, its largest log-probabilities."""
-        cdef double neutral = -INFINITY if peaks else 0
-        result = np.full((self.n_bags, self.n_sums), neutral)
-        cdef double[:, ::1] out = result, spill = np.full((self.n_chunks, self.n_sums), neutral)
+        result = np.zeros((self.n_bags, self.n_sums))
+        cdef double[:, ::1] out = result, spill = np.zeros((self.n_chunks, self.n_sums))
+        if peaks:
+            out[:] = -INFINITY
+            spill[:] = -INFINITY
         cdef const double* shifts = &shift[0, 0] if shift is not None else <const double*>NULL
         cdef Py_ssize_t index
         for index in prange(self.n_chunks, nogil=True, schedule="guided", num_threads=self.n_threads):

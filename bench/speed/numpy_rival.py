@@ -1,7 +1,7 @@
 """The paper's models in vectorised NumPy and SciPy, with SciPy's L-BFGS-B.
 
-It uses the tricks open to it: only bagged rows, in bag order; one product for theta and F; one BLAS thread around
-the optimiser where the matrix is sparse.
+It uses the tricks open to it: only bagged rows, in bag order; one product for theta and F; one BLAS thread,
+except for dense products.
 """
 
 from typing import Any
@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit, logit
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
+
+BLAS = ThreadpoolController().select(user_api="blas")
+# Wheels of NumPy and SciPy each bring a BLAS, and two threaded ones spin against each other.
+SCIPY_BLAS = BLAS.select(filepath=[lib.filepath for lib in BLAS.lib_controllers if "scipy.libs" in lib.filepath])
 
 
 class Objective:
@@ -69,7 +73,7 @@ def fit(X: Any, membership: Any, proportions: np.ndarray, alpha: float, factors:
     """theta and the loss reached."""
     objective = Objective(X, membership, proportions, alpha, factors)
     options = {"maxiter": n_iter, "ftol": 0, "gtol": 0}
-    with threadpool_limits(1 if sparse.issparse(X) else None, "blas"):
+    with (BLAS if sparse.issparse(X) else SCIPY_BLAS).limit(limits=1):
         result = optimize.minimize(objective, objective.start, jac=True, method="L-BFGS-B", options=options)
     return result.x[: objective.n_weights : objective.width].copy(), result.fun
 

@@ -115,7 +115,8 @@ class BagObjective:
         self.size = self.n_penalised + n_outputs * fit_intercept
         check_parameter_count(self.size)
         self.n_threads = resolve_threads(n_threads, self.size)
-        self.inverse_sizes = 1 / np.maximum(data.total(_sizes), 1)[:, None]
+        # At full shape, since broadcasting along a short axis is slow.
+        self.inverse_sizes = np.outer(1 / np.maximum(data.total(_sizes), 1), np.ones(n_outputs * (1 if softmax else 2)))
         self.bag_roots = np.sqrt(np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None]
         self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
 
@@ -179,7 +180,8 @@ class BagObjective:
             shift = np.nan_to_num(self.data.total(_forward, model, None, True, merge=np.maximum), neginf=0)
             # Shifted sums are at least 1, but for a bag with no rows.
             sums = np.maximum(self.data.total(_forward, model, shift, False), 1)
-        log_means = np.log(sums * self.inverse_sizes)
+        log_means = sums * self.inverse_sizes
+        np.log(log_means, out=log_means)
         value, slopes = self.loss(log_means if shift is None else log_means + shift)
         by_weight, by_bag = self.data.total(_backward, model, np.divide(slopes, sums, order="C"), shift)
 

@@ -75,16 +75,18 @@ def _add_columns_flag(group: Any, flag: str, help: str) -> None:
     group.add_argument(flag, type=names, action="extend", default=[], metavar="COL,...", help=help)
 
 
-def _add_content_flags(group: Any) -> None:
+def _add_content_flags(group: Any, no_user: str) -> None:
     group.add_argument("--text", metavar="COL", help="the column of text")
     _add_columns_flag(group, "--features", "numeric columns in place of text; 'dim_*' matches many")
-    group.add_argument("--user", metavar="COL", help="pool each person's posts into one row")
+    people = group.add_mutually_exclusive_group()
+    people.add_argument("--user", metavar="COL", help="pool each person's posts into one row")
+    people.add_argument("--no-user", dest="user", action="store_const", const=False, help=no_user)
 
 
 def _add_training_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS_HELP)
     rows = parser.add_argument_group("columns of the posts")
-    _add_content_flags(rows)
+    _add_content_flags(rows, "it is single posts that are counted and classified")
     _add_columns_flag(rows, "--mask", "columns whose words the model must not learn, such as authors' names")
     rows.add_argument("--keep-keys", action="store_true", help="let it learn the names of --bag's bags")
     add_source_flags(parser)
@@ -125,10 +127,7 @@ def _add_new_posts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file from llpfast fit")
     parser.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS_HELP)
     columns = parser.add_argument_group("columns of the posts, if not named as in training")
-    _add_content_flags(columns)
-    columns.add_argument(
-        "--no-user", dest="user", action="store_const", const=False, help="each row has all of a person's text"
-    )
+    _add_content_flags(columns, "each row has all of a person's text")
 
 
 def _add_common_flags(parser: argparse.ArgumentParser) -> None:

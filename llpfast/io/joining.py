@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,13 @@ import pyarrow.compute as pc
 from llpfast.bags import Bags, JoinReport, JoinWarning
 from llpfast.bags.keys import N_EXAMPLES, examples
 from llpfast.io import labels as labelling
-from llpfast.io.columns import has_column
 from llpfast.io.files import Paths, as_list, find_files
 from llpfast.io.posts import Columns, Posts, read_posts
 from llpfast.io.reader import Reader
+from llpfast.io.repeats import check_one_row_each
 from llpfast.io.sources import Groups, Source
 from llpfast.models.base import class_prior
 from llpfast.text import match_phrases
-
-USER_NAMES = (
-    *("user", "user_id", "username", "screen_name", "handle", "account", "author", "author_id"),
-    *("member", "member_id", "person", "person_id", "speaker"),
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,8 @@ class Inputs:
     ----------
     posts : path-like or sequence of them
     text, features, user
-        Columns of the posts, as for `Columns`.
+        Columns of the posts, as for `Columns`. If a column seems to name people who post more than once, `user`
+        is required: ``user=False`` says that single posts are what is counted and classified.
     sources : sequence of Groups, Places, FirstNames, Follows or Terms
     labels : path-like, optional
         A table of labels, by `user` or with text or features of its own.
@@ -57,7 +53,7 @@ class Inputs:
     _: KW_ONLY
     text: str | None = None
     features: Sequence[str] = ()
-    user: str | None = None
+    user: str | Literal[False] | None = None
     sources: Sequence[Source] = ()
     labels: Paths | None = None
     label: str | None = None
@@ -214,12 +210,13 @@ def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Se
     columns = Columns(
         text=inputs.text,
         features=inputs.features,
-        user=inputs.user,
+        user=inputs.user or None,
         keys=[*keys, *inputs.mask, *([label] if label and not in_own_file else [])],
         places=[pair for source in inputs.sources for pair in source.places],
     )
-    _note_unused_user_column(inputs.posts, columns, reader)
     columns = columns.expanded(inputs.posts, reader)
+    if inputs.user is None:
+        check_one_row_each(inputs.posts, columns, inputs.sources, reader)
     labelled = labelling.read_labelled(inputs.labels, label, columns, reader) if inputs.labels and in_own_file else None
     posts = read(inputs.posts, reader=reader, **vars(columns))
     if labelled is not None:
@@ -227,20 +224,6 @@ def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Se
     if label:
         labelling.check_labels(posts, label, as_list(inputs.posts)[0])
     return posts, posts.details[label] if label else None
-
-
-def _note_unused_user_column(paths: Paths, columns: Columns, reader: Reader) -> None:
-    if columns.user:
-        return
-    head = reader.first_batch(paths, columns.names)
-    for name in USER_NAMES:
-        if name in head and not has_column(columns.names, name) and head.text(name).duplicated().any():
-            reader.note(
-                f"Each post counts as one row, though the column {head.name(name)!r} seems to name people who "
-                f"post more than once. If the proportions count people, pass --user {head.name(name)}: "
-                "otherwise those who post most stand for their whole bag."
-            )
-            return
 
 
 def _words_to_mask(inputs: Inputs, posts: Posts, parts: Sequence[Bags], keywords: pd.DataFrame | None) -> list[str]:

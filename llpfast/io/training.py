@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
+from llpfast.bags import Bags
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.io.atomic import PathLike, atomic_output, check_output
@@ -106,6 +107,8 @@ def fit(
     if place and inputs.keywords:
         raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
     joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
+    if model and inputs.sources and joined.bags is not None:
+        joined = replace(joined, bags=_weigh_labels(joined.bags))
     if on_joined:
         on_joined(joined)
 
@@ -129,11 +132,6 @@ def fit(
 def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) -> Any:
     if name and (inputs.keywords or inputs.class_shares):
         raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
-    if name and inputs.sources and (inputs.labels or inputs.label):
-        inputs.reader.note(
-            f"--model {name} weighs one labelled row as much as a whole bag, which can lower accuracy. "
-            "The default model weighs each by its evidence."
-        )
     if inputs.keywords:
         if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
             raise ValueError(
@@ -145,6 +143,12 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) ->
     if not inputs.text:
         return classifier
     return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
+
+
+def _weigh_labels(bags: Bags) -> Bags:
+    """Count a labelled row as one member of a mean bag. The paper's models would count it as a whole bag."""
+    mean_size = bags.sizes[~bags.is_label].mean()
+    return bags.replace(weights=np.where(bags.is_label, bags.weights / mean_size, bags.weights))
 
 
 def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., Any] | None) -> Fitted:

@@ -77,9 +77,23 @@ def test_ages_count_only_those_old_enough_to_post(run):
     assert run(f"{flags} --births ssa").json["sources"][0]["shares"]["F"]["max"] == pytest.approx(0.75)
 
 
-def test_posts_are_not_taken_for_people_unremarked(run):
-    assert "pass --user user" in run(f"check few.csv --text text {COUNTY}").err
+def test_posts_are_not_taken_for_people_unasked(run):
+    for flags in (COUNTY, f"{COUNTY} --mask user", "--first-name name --proportions names.csv"):
+        assert "pass --user user" in run(f"check few.csv --text text {flags}", 2).err
     assert run(f"{START} {COUNTY}").err == ""
+    assert run(f"check few.csv --text text --no-user {COUNTY} --json").json["people"] is None
+
+
+def test_people_are_noticed_under_other_names(run):
+    rows = [{"who": i // 2, "county": [1001, 1003][i // 4], "day": i % 2, "text": "hello"} for i in range(8)]
+    posts = pd.DataFrame(rows)
+    posts.to_csv("other.csv", index=False)
+    assert "pass --user who" in run(f"check other.csv --text text {COUNTY}", 2).err
+    posts = posts.assign(user=[{"id": who} for who in posts.pop("who")], tags=[["a"]] * 8)
+    posts.to_json("nested.jsonl", orient="records", lines=True)
+    assert "pass --user user.id" in run(f"check nested.jsonl --text text {COUNTY}", 2).err
+    posts.assign(user=range(8), image=b"\xff").to_parquet("once.parquet")
+    run(f"check once.parquet --text text {COUNTY}")
 
 
 @pytest.mark.parametrize("user", [None, "user"])

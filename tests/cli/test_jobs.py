@@ -8,6 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import llpfast
+from llpfast import io
 from llpfast.io import delimited, spill
 
 FIT = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog"
@@ -65,11 +66,6 @@ def test_a_class_that_nobody_is_given_is_reported(run):
     counts.assign(dog=counts["dog"] * 6).to_csv("counts.csv", index=False)
     assert "Collapsed" in run(f"{FIT} -o m.llp --model LR --max-iter 2").out
     assert "Do not rely" in run("share m.llp new.csv").err
-
-
-def test_the_papers_models_say_how_they_weigh_labels(run, people):
-    people.drop_duplicates("user")[["user", "label"]].head(30).to_csv("labels.csv", index=False)
-    assert "as much as a whole bag" in run(f"{FIT} --labels labels.csv -o m.llp --model LR").err
 
 
 def test_a_spreadsheets_export_gives_the_same_model(run):
@@ -131,6 +127,14 @@ def test_labels_and_keywords(run, people, new_people, flags):
     assert accuracy("out.csv", new_people) > 0.75
 
 
+def test_a_labelled_person_does_not_weigh_as_much_as_a_bag(run, people):
+    people.drop_duplicates("user")[["user", "label"]].head(20).to_csv("labels.csv", index=False)
+    source = io.Groups("region", proportions=io.Proportions("counts.csv", classes="cat,dog"))
+    inputs = io.Inputs("posts.csv", text="text", user="user", sources=[source], labels="labels.csv")
+    bags = io.fit(inputs, "m.llp", model="LR").joined.bags
+    assert bags.weights[bags.is_label].sum() / bags.weights[~bags.is_label].sum() == pytest.approx(20 / 600)
+
+
 def test_share_is_not_the_mean_probability(run, new_people):
     labels = new_people.groupby("user")["label"].first()
     audience = pd.concat([labels[labels == "cat"].head(12), labels[labels == "dog"].head(108)])
@@ -148,7 +152,7 @@ def test_share_is_not_the_mean_probability(run, new_people):
 
 
 def test_a_model_of_posts_refuses_people_and_the_reverse(run, new_people):
-    run(FIT.replace("--user user", "-o posts.llp --model LR"))
+    run(FIT.replace("--user user", "--no-user -o posts.llp --model LR"))
     assert "Fit it again with --user" in run("predict posts.llp new.csv --user user -o out.csv", code=2).err
     new_people[["text"]].head(5).to_csv("texts.csv", index=False)
     assert "--no-user" in run("predict model.llp texts.csv -o out.csv", code=2).err

@@ -80,9 +80,13 @@ class Fitter:
             rest = bags.replace(weights=bags.weights * trained)
             check_learnable(rest)
             return model.fit_prepared(self.data, rest).predict_proba(self.X)
-        membership = sparse.diags_array(1.0 - leaving) @ bags.membership
-        kept = np.flatnonzero(trained & (membership.sum(axis=0) > 0))
-        rest = bags.select(kept).replace(membership=membership[:, kept])
+        membership = sparse.diags_array(1.0 - leaving) @ bags.membership @ sparse.diags_array(1.0 * trained)
+        trained &= membership.sum(axis=0) > 0
+        # Held-out labels stay, with weight 0: that tells a model of rationales whose marks to leave out.
+        hidden = bags.is_label & ~trained
+        membership = membership + bags.membership @ sparse.diags_array(1.0 * hidden)
+        kept = np.flatnonzero(trained | hidden)
+        rest = bags.select(kept).replace(membership=membership[:, kept], weights=(bags.weights * trained)[kept])
         return model.fit(self.X, rest, **self.fit_params).predict_proba(self.X)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.model_selection import cross_val_score
 
-from llpfast import Bags, LLPClassifier, RationaleClassifier, TextFeatures, load, save
+from llpfast import Bags, LLPClassifier, RationaleClassifier, TextFeatures, load, save, validate
 from llpfast.datasets import simulate_population
 from llpfast.evaluation import strongest_terms
 from llpfast.rationales import RationaleWarning
@@ -162,3 +162,12 @@ def test_a_label_read_as_text_names_a_numeric_class():
 def test_bad_input_is_refused(shares, arguments, message):
     with pytest.raises(ValueError, match=message):
         RationaleClassifier(class_shares=shares).fit(*arguments)
+
+
+@pytest.mark.parametrize("columns", [["phrase", "label", "text_id"], ["phrase", "label"]])
+def test_validate_finds_no_signal_in_marks_on_random_labels(columns):
+    random = np.random.default_rng(0)
+    words, labels = np.char.add("w", random.integers(0, 1500, (200, 30)).astype(str)), random.choice(["a", "b"], 200)
+    marks = pd.DataFrame({"phrase": words[:, :5].ravel(), "label": labels.repeat(5), "text_id": np.arange(1000) // 5})
+    result = validate(RationaleClassifier(), list(map(" ".join, words)), labels, rationales=marks[columns])
+    assert result.status == "no signal"

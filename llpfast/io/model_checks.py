@@ -29,7 +29,7 @@ def count_personal_terms(model: Any) -> int:
     for features in _estimators(model):
         if isinstance(features, TextFeatures):
             rare = np.flatnonzero(features.document_counts_ == 1)
-            count += len(np.setdiff1d(rare, features.find_terms(features.keep) if features.keep else []))
+            count += len(np.setdiff1d(rare, [] if features.keep is None else features.find_terms(list(features.keep))))
     return count
 
 

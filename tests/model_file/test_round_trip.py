@@ -166,3 +166,8 @@ def test_every_format_version_still_loads(version):
     np.testing.assert_allclose(model.predict_proba(recorded["texts"]), recorded["probabilities"], rtol=1e-5)
     assert list(model.predict(["kitten purring catnip", "puppy barking leash"])) == ["cat", "dog"]
     assert "held-out bags" in estimate_share(model, recorded["texts"]).assumes
+
+
+def test_terms_to_keep_may_be_an_array(tmp_path):
+    save(TextFeatures(keep=np.array(["gatito", "perrito"])).fit(["a cat", "a dog"]), tmp_path / "model.llp")
+    assert "gatito" in load(tmp_path / "model.llp").terms_

@@ -18,7 +18,8 @@ from llpfast.bags.merge import PER_BAG, merge_fields
 class Bags:
     """Groups of rows with known class proportions. Pass it to an estimator as ``y``.
 
-    It is immutable. ``bags[rows]`` keeps those rows and every bag that still has one.
+    It is immutable. ``bags[rows]`` keeps those rows and every bag that still has one. Pandas objects that are
+    indexed by the bags' names may come in any order.
 
     Parameters
     ----------
@@ -172,10 +173,12 @@ class Bags:
 
     @property
     def n_bags(self) -> int:
+        """The number of bags; ``len`` counts the rows."""
         return self.membership.shape[1]
 
     @property
     def shape(self) -> tuple[int]:
+        """``(n_rows,)``, as scikit-learn expects of ``y``."""
         return (len(self),)
 
     def replace(self, *, proportions: Any = None, weights: Any = None, membership: Any = None) -> "Bags":

@@ -23,7 +23,12 @@ RESPELLING = str.maketrans(";\t|", ",,,", ' "')
 
 
 def read_ssa_names(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read the US Social Security Administration's ``yobYYYY.txt`` files: a folder of them, or one.
+    """Read the US Social Security Administration's ``yobYYYY.txt`` files.
+
+    Parameters
+    ----------
+    path : path-like
+        A folder of them, or one.
 
     Returns
     -------

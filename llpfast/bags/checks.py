@@ -127,7 +127,7 @@ def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_weights(weights: Any, names: np.ndarray) -> np.ndarray:
-    weights = np.ones(len(names)) if weights is None else as_numbers(weights, "weights")
+    weights = np.ones(len(names)) if weights is None else as_numbers(_by_name(weights, names), "weights")
     if weights.shape != names.shape:
         raise ValueError(f"weights has shape {weights.shape}; give one weight for each of {len(names)} bags.")
     _refuse(~np.isfinite(weights) | (weights < 0), "weights must be finite and not negative", weights, names)
@@ -211,7 +211,7 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
             values = values[classes]
         elif columns != list(range(len(columns))):
             raise ValueError(f"The classes {classes} are not all among the columns of {name}: {columns}.")
-    shares = as_numbers(values, name)
+    shares = as_numbers(_by_name(values, names), name)
     if shares.ndim not in (1, 2) or len(shares) != len(names) or shares.shape[1:] in [(0,), (1,)]:
         raise ValueError(
             f"{name} has shape {shares.shape}. For {len(names)} bags give a column for each of two or more "
@@ -233,6 +233,16 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
     advice = "percentages: divide them by 100." if percent else "counts: divide each bag's by its total."
     _refuse(shares > 1 + 1e-6, f"{name} must lie between 0 and 1", shares, names, f"These look like {advice}")
     return shares.clip(0, 1), classes
+
+
+def _by_name(values: Any, names: np.ndarray) -> Any:
+    """Put a pandas object in the bags' order if its index holds just their names. A plain range means positions."""
+    if not isinstance(values, pd.Series | pd.DataFrame) or isinstance(values.index, pd.RangeIndex):
+        return values
+    if len(values) != len(names) or values.index.has_duplicates:
+        return values
+    positions = values.index.get_indexer(pd.Index(names, tupleize_cols=False))
+    return values.iloc[positions] if np.array_equal(np.sort(positions), np.arange(len(names))) else values
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:

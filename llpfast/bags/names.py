@@ -27,6 +27,14 @@ def first_names(display_names: Any) -> pd.Series:
 
     Emoji, decoration and titles are skipped. The result is missing where there is only an initial, or one
     word after a title, which is usually a surname ("Mr. James").
+
+    Parameters
+    ----------
+    display_names : sequence of str of shape (n_rows,)
+
+    Returns
+    -------
+    Series of shape (n_rows,)
     """
     parts = pc.extract_regex(_fold(display_names), FIRST_WORD)
     title, name, following = (pc.struct_field(parts, field) for field in ("title", "name", "next"))

@@ -73,7 +73,10 @@ def chi2_bags(X: Any, y: Any, n_bags: int = 100, size: int = 100, *, random_stat
 
 
 def paper_bags(X: Any, y: Any, n_bags: int = 200, size: int = 100, *, random_state: Any = None) -> Bags:
-    """Draw the paper's mix: half `chi2_bags`, and half `random_bags` at 70%."""
+    """Draw the paper's mix: half `chi2_bags`, and half `random_bags` at 70%.
+
+    The parameters are those of `chi2_bags`.
+    """
     random = np.random.default_rng(random_state)
     telling = chi2_bags(X, y, n_bags // 2, size, random_state=random)
     return Bags.concat([telling, random_bags(y, n_bags - n_bags // 2, size, random_state=random)])

@@ -241,3 +241,13 @@ def test_too_many_classes_are_refused():
         Bags.from_labels(np.arange(1001))
     with pytest.raises(ValueError, match="1,001 columns"):
         Bags(np.eye(2), np.eye(2, 1001))
+
+
+def test_pandas_objects_are_matched_to_bags_by_name():
+    low = pd.Series({"a": 0.1, "b": 0.5, "c": 0.7})
+    bags = Bags(np.eye(3), low, upper=(low + 0.2)[::-1], weights=pd.Series({"c": 3, "a": 1, "b": 2}))
+    assert bags.weights.tolist() == [1, 2, 3]
+    assert bags.upper[:, 1] == pytest.approx([0.3, 0.7, 0.9])
+    assert bags.replace(proportions=low[::-1]).proportions[:, 1] == pytest.approx([0.1, 0.5, 0.7])
+    numbered = Bags(np.eye(3), low.to_numpy(), names=[2, 0, 1], weights=pd.Series([1, 2, 3]))
+    assert numbered.weights.tolist() == [1, 2, 3]

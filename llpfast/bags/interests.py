@@ -11,7 +11,8 @@ from sklearn.utils import check_scalar
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_table, rekeyed
 from llpfast.bags.keys import as_series, examples
-from llpfast.text import match_phrases, tokenize
+from llpfast.text import match_phrases
+from llpfast.text.word_lists import spell
 
 
 def follow_bags(follows: Any, proportions: Any, *, source: str = "follows", **options: Any) -> Bags:
@@ -48,7 +49,7 @@ def keyword_bags(texts: Any, proportions: Any, *, source: str = "keywords", **op
     """
     keywords = as_table(proportions).index
     phrases = keywords.fillna("").astype(str).tolist()
-    tokens = pd.Index([" ".join(tokenize(phrase)) for phrase in phrases])
+    tokens = pd.Index(spell(phrases).to_pandas())
     repeated = keywords[tokens.duplicated(keep=False) & (tokens != "")]
     if len(repeated):
         raise ValueError(f"Some keywords are the same once tokenised: {examples(repeated)}. Keep one of each.")

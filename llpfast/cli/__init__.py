@@ -52,8 +52,9 @@ def _run(argv: Sequence[str]) -> None:
     notes: list[str] = []
 
     def show(message: Warning | str, *details: Any) -> None:
-        notes.append(str(message))
-        print(f"note: {message}", file=sys.stderr)
+        if str(message) not in notes:  # each fold of the validation warns again
+            notes.append(str(message))
+            print(f"note: {message}", file=sys.stderr)
 
     with warnings.catch_warnings(action="default", category=UserWarning):
         warnings.showwarning = show  # type: ignore[assignment]

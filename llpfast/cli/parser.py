@@ -1,6 +1,8 @@
 """The commands and their flags. It imports nothing heavy, so that --help is quick."""
 
 import argparse
+import math
+from contextlib import suppress
 from typing import Any
 
 from llpfast import __version__
@@ -100,13 +102,12 @@ def _add_training_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def _shares(text: str) -> dict[str, float]:
-    try:
-        return {
-            name: float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
-            for name, share in pairs(text).items()
-        }
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected shares such as A=0.2,B=0.8, got {text!r}") from None
+    with suppress(ValueError):
+        shares = {name: float(share.removesuffix("%")) for name, share in pairs(text).items()}
+        total = sum(shares.values())
+        if min(shares.values()) >= 0 and any(math.isclose(total, whole, rel_tol=0.02) for whole in (1, 100)):
+            return {name: share / total for name, share in shares.items()}
+    raise argparse.ArgumentTypeError(f"expected every class's share, as in A=0.2,B=0.8 or A=20%,B=80%; got {text!r}")
 
 
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:

@@ -180,8 +180,11 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
     keywords = labelling.read_keywords(inputs.keywords, reader) if inputs.keywords else None
     posts, labels = _read_rows(inputs, read)
 
-    named = [labels, None if keywords is None else keywords["label"], pd.Series(list(inputs.class_shares or ()))]
-    classes = sorted(tables[0].columns) if tables else labelling.distinct_classes(pd.concat(named))
+    named = pd.concat([labels, pd.Series(list(inputs.class_shares or ()), dtype=object)])
+    classes = sorted(tables[0].columns) if tables else labelling.distinct_classes(named)
+    # Keywords add no class to two or more: 0 and 1 beside "no" and "yes" are not four classes.
+    if keywords is not None and len(classes) < 2:
+        classes = labelling.distinct_classes(pd.concat([named, keywords["label"]]))
     parts = []
     with warnings.catch_warnings(action="ignore", category=JoinWarning):  # the result says it all
         for source, table in zip(inputs.sources, tables, strict=True):

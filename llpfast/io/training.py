@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from llpfast.bags import Bags
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.io.atomic import PathLike, atomic_output, check_output
+from llpfast.io.files import format_of
 from llpfast.io.joining import Inputs, Joined, check
 from llpfast.io.model_file import save
 from llpfast.io.reader import progress_bar
@@ -81,7 +83,7 @@ def fit(
         The model file. It remembers the columns, so that `predict` reads new files in the same way.
     model : str, optional
         A name for `paper_model`, such as "LRBFC". By default `LLPClassifier`, or `RationaleClassifier`
-        if there are keywords.
+        for text in memory that has keywords or only labels.
     settings : dict, optional
         Parameters of that model, such as ``{"alpha": 0.1}``.
     report : path-like, optional
@@ -97,13 +99,19 @@ def fit(
     """
     files = inputs.files()
     check_output(output, files)
+    for path in filter(None, [output, report]):
+        if format_of(Path(path)):
+            raise ValueError(
+                f"{path} is the name of a table, but fit writes a model and a page. Use names like model.llp and "
+                "report.html; `llpfast predict` writes the table of predictions."
+            )
     if report is not None:
         check_output(report, [*files, output])
         if not (inputs.sources or inputs.labels or inputs.label):
             raise ValueError("--report shows tests on held-out bags or labels, but there are only keywords.")
-    estimator = _estimator(inputs, model, settings or {})
     if place is None and work_dir is not None:
         place = partial(build_store, work_dir, progress=inputs.reader.progress)
+    estimator = _estimator(inputs, model, settings or {}, in_memory=place is None)
     if place and inputs.keywords:
         raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
     joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
@@ -129,15 +137,16 @@ def fit(
     return fitted
 
 
-def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any]) -> Any:
+def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in_memory: bool) -> Any:
     if name and (inputs.keywords or inputs.class_shares):
         raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
-    if inputs.keywords:
-        if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
-            raise ValueError(
-                "Keywords alone do not tell how common each class is. Pass your best guess, as in "
-                "--class-shares yes=0.2,no=0.8, or add --labels or bags."
-            )
+    if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
+        raise ValueError(
+            "Keywords alone do not tell how common each class is. Pass your best guess, as in "
+            "--class-shares yes=0.2,no=0.8, or add --labels or bags."
+        )
+    # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
+    if inputs.keywords or (inputs.text and in_memory and not (name or inputs.sources)):
         return RationaleClassifier(features=TextFeatures()).set_params(**settings)
     classifier = paper_model(name, **settings) if name else LLPClassifier().set_params(**settings)
     if not inputs.text:

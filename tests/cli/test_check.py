@@ -84,6 +84,14 @@ def test_posts_are_not_taken_for_people_unasked(run):
     assert run(f"check few.csv --text text --no-user {COUNTY} --json").json["people"] is None
 
 
+def test_class_shares_may_be_percentages(run):
+    check = f"{START} --first-name name --proportions names.csv --json --class-shares"
+    for shares in ("r=0.4,d=0.6", "r=40,d=60", "r=40%,d=60%"):
+        assert run(f"{check} {shares}").json["sources"][0]["shares"]["r"]["mean"] == pytest.approx(0.4, abs=1e-4)
+    for shares in ("r=0.4", "r=40,d=0.6", "r=nan,d=1", "r=-1,d=2"):
+        assert "every class's share" in run(f"{check} {shares}", 2).err
+
+
 def test_people_are_noticed_under_other_names(run):
     rows = [{"who": i // 2, "county": [1001, 1003][i // 4], "day": i % 2, "text": "hello"} for i in range(8)]
     posts = pd.DataFrame(rows)

@@ -127,6 +127,31 @@ def test_labels_and_keywords(run, people, new_people, flags):
     assert accuracy("out.csv", new_people) > 0.75
 
 
+def test_a_few_labels_alone_also_learn_from_the_unlabelled_text(run, people, new_people):
+    people.drop_duplicates("user")[["user", "label"]].head(60).to_csv("labels.csv", index=False)
+    run("fit posts.csv --text text --user user --labels labels.csv -o m.llp")
+    run("predict m.llp new.csv -o out.csv")
+    assert isinstance(llpfast.load("m.llp"), llpfast.RationaleClassifier)
+    assert accuracy("out.csv", new_people) > 0.65
+
+
+def test_keywords_are_checked_against_labels_and_noted_once(run, people):
+    Path("words.csv").write_text("phrase,label\nkitten,cat\npuppy,dog\nxylophone,dog\n")
+    labels = people.drop_duplicates("user")[["user", "label"]].head(30)
+    labels.to_csv("labels.csv", index=False)
+    fit = "fit posts.csv --text text --user user --labels labels.csv --keywords words.csv -o m.llp"
+    assert run(fit).err.count("xylophone") == 1
+    labels.assign(label=(labels["label"] == "dog").astype(int)).to_csv("labels.csv", index=False)
+    assert "not among '0', '1'" in run(fit, 2).err
+
+
+def test_fit_does_not_replace_a_table(run):
+    before = Path("new.csv").read_bytes()
+    for flags in ("-o new.csv", "-o m.llp --report new.csv"):
+        assert "name of a table" in run(f"{FIT} {flags}", 2).err
+    assert Path("new.csv").read_bytes() == before
+
+
 def test_a_labelled_person_does_not_weigh_as_much_as_a_bag(run, people):
     people.drop_duplicates("user")[["user", "label"]].head(20).to_csv("labels.csv", index=False)
     source = io.Groups("region", proportions=io.Proportions("counts.csv", classes="cat,dog"))

@@ -1,5 +1,6 @@
 """Shares by age or sex for each first name, from counts of births and a life table."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Integral
@@ -9,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 from sklearn.utils import check_scalar
 
@@ -20,6 +20,7 @@ OLDEST_NEEDED = 80
 ENCODING_SAMPLE = 4096
 # No name holds any of these, so they come from the program that saved the file again.
 RESPELLING = str.maketrans(";\t|", ",,,", ' "')
+TRAILING_COMMAS = re.compile(r",{1,100}(?=[\r\n]|$)")
 
 
 def read_ssa_names(path: str | PathLike[str]) -> pd.DataFrame:
@@ -104,15 +105,12 @@ def _read_year(file: Path) -> pa.Table:
     try:
         text = content.decode(chardet.detect(content, max_bytes=ENCODING_SAMPLE)["encoding"] or "utf-8")
         table = csv.read_csv(
-            pa.py_buffer(text.translate(RESPELLING).encode()),
+            pa.py_buffer(TRAILING_COMMAS.sub("", text.translate(RESPELLING)).encode()),
             read_options=csv.ReadOptions(column_names=list(types)),
-            convert_options=csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            convert_options=csv.ConvertOptions(column_types=types, null_values=[]),
         )
     except (pa.ArrowInvalid, UnicodeError) as error:
         raise ValueError(f"Cannot read {file}: {error}. {advice}") from error
-    table = table.filter(pc.field("name").is_valid() | pc.field("sex").is_valid() | pc.field("n").is_valid())
-    if any(column.null_count for column in table.columns):
-        raise ValueError(f"{file} has a line with an empty cell. {advice}")
     if strange := set(table["sex"].unique().to_pylist()) - {"F", "M"}:
         raise ValueError(f"{file} gives the sex as {examples(sorted(strange))}. {advice}")
     return table.append_column("year", pa.repeat(int(file.stem[3:]), len(table)))

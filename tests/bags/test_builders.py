@@ -116,7 +116,7 @@ def test_incomplete_statistics_are_refused(births, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])
 def test_births_saved_by_a_spreadsheet(tmp_path, separator, encoding):
-    (tmp_path / "yob1990.txt").write_text('"Ann",F,5\r\n,,\r\nNull,M,7\r\n'.replace(",", separator), encoding)
+    (tmp_path / "yob1990.txt").write_text('"Ann",F,5\r\n,,\r\nNull,M,7,\r\n'.replace(",", separator), encoding)
     assert read_ssa_names(tmp_path).to_numpy().tolist() == [["Ann", "F", 5, 1990], ["Null", "M", 7, 1990]]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from llpfast.bags import Bags
+from llpfast.bags.checks import check_class_shares
 from llpfast.core.data import Data
 from llpfast.core.threads import serial_blas
 from llpfast.models.base import BagClassifier
@@ -27,23 +28,6 @@ def _spectrum(data: Data, ordered: Data, seed: int) -> Spectrum:
     if data not in _SPECTRA or _SPECTRA[data][0] != seed:
         _SPECTRA[data] = seed, find_spectrum(ordered, seed)
     return _SPECTRA[data][1]
-
-
-def _stated_shares(shares: Any, classes: np.ndarray) -> np.ndarray | None:
-    if shares is None:
-        return None
-    values = shares
-    if hasattr(shares, "keys"):
-        by_name = {str(label): share for label, share in dict(shares).items()}
-        if sorted(by_name) != sorted(map(str, classes)):
-            raise ValueError(f"class_shares names {list(shares.keys())}; give a share for each of {classes.tolist()}.")
-        values = [by_name[str(label)] for label in classes]
-    values = np.asarray(values, np.float64)
-    if values.shape != classes.shape or not (values > 0).all() or abs(values.sum() - 1) > 0.011:
-        raise ValueError(
-            f"class_shares must be one positive share for each of {classes.tolist()}, summing to 1; got {shares!r}."
-        )
-    return outputs(values / values.sum())
 
 
 class LLPClassifier(BagClassifier):
@@ -100,7 +84,7 @@ class LLPClassifier(BagClassifier):
 
     def fit_prepared(self, data: Data, bags: Bags) -> Self:
         """As `fit`, on what `prepare` returned."""
-        stated = _stated_shares(self.class_shares, bags.classes)
+        stated = None if self.class_shares is None else outputs(check_class_shares(self.class_shares, bags.classes))
         seed = int(check_random_state(self.random_state).randint(2**31))
         given, (data, order) = data, data.in_layout_order()
         with serial_blas():

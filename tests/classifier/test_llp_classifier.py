@@ -104,6 +104,13 @@ def test_shares_that_say_nothing_give_flat_probabilities():
     assert np.mean(model.predict(X) == 0) > 0.95
 
 
+def test_clusters_that_only_correlate_with_the_classes_give_no_confidence():
+    X, party = texts(1500)
+    y = np.random.default_rng(5).random(1500) < np.where(party, 0.15, 0.45)
+    # The best possible confidence is 0.85 in one cluster and 0.55 in the other.
+    assert LLPClassifier().fit(X, y).predict_proba(texts(1500, seed=1)[0]).max(axis=1).mean() < 0.76
+
+
 @pytest.mark.parametrize("stated", [{0: 0.8, 1: 0.2}, {"1": 0.2, "0": 0.8}, [0.8, 0.2]])
 def test_stated_class_shares_are_met(stated):
     X, y = table(2000, (0.8, 0.2))

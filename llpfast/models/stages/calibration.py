@@ -21,6 +21,8 @@ MAX_SPREAD = 6.0
 EXPLAINED = 0.15, 0.3
 # Held-out bags vouch for a direction between these t statistics.
 VOUCHED = 2, 3.5
+# Modes are the classes if the bags allow between these parts of their covariance.
+REACHED = 0.6, 0.8
 MAX_SLOPE = 3.0
 
 
@@ -116,7 +118,8 @@ def calibrate(
     covariance = stack.covariance * (1 - 1 / max(stack.significance, 1) ** 2)
     if len(shares) == 1:
         clarity, between_modes = two_modes(scored, spectrum)
-        clarity *= vouched
+        # Modes that merely correlate with the classes, as parties do with sex, covary with the scores too well.
+        clarity *= vouched * np.interp(stack.ceiling / (between_modes + 1e-30), REACHED, (0, 1))
         covariance += clarity * (between_modes - covariance)
     else:
         explained = covariance**2 / (evidence.row_variance * len(shares)) - evidence.likeness[targets.sources].min()

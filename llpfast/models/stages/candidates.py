@@ -70,22 +70,25 @@ class Candidates:
         self.runs = [(folds != fold) | (len(self.held_out) == 1) for fold in [*self.held_out, N_FOLDS]]
         k = len(spectrum.eigenvalues)
         self.regressions = np.array([evidence.coefficients(used[evidence.sample])[:k] for used in self.runs])
-        scored = Model(spectrum.weights(self.regressions[-1]), np.zeros(1)).attach(data, spectrum.mean)
+        pulls = np.array([self._pulls(used)[evidence.sample] for used in self.runs])
+        self.covariances = evidence.means.T @ pulls * (spectrum.eigenvalues / spectrum.eigenvalues[0])[:, None]
+        # Under heavy noise the covariances are the better start, and with bags of like rows the regression is.
+        starts = sum(
+            part / (np.linalg.norm(part, axis=(1, 2), keepdims=True) + 1e-30)
+            for part in (self.regressions, self.covariances)
+        )
+        scored = Model(spectrum.weights(starts[-1]), np.zeros(1)).attach(data, spectrum.mean)
         overall = share_from_plateaus(scored, targets, evidence, evidence.overall(targets)[0])
-        self.clusters = find_clusters(data, spectrum, self.regressions, overall)
+        self.clusters = find_clusters(data, spectrum, starts, overall)
+
+    def _pulls(self, used: np.ndarray) -> np.ndarray:
+        weights = self.weights * used
+        return (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None] / self.weights.sum()
 
     def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
         """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""
-        spectrum, weights = self.spectrum, self.weights * self.runs[run]
-        pulls = (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None]
-        pulls /= self.weights.sum()
-        leading = spectrum.eigenvalues[:, None] / spectrum.eigenvalues[0]
-        inside = [
-            self.regressions[run],
-            self.clusters[run],
-            leading * (self.evidence.means.T @ pulls[self.evidence.sample]),
-        ]
-        pulls = self.targets.scatter(pulls / self.targets.sizes[:, None])
+        spectrum, inside = self.spectrum, [self.regressions[run], self.clusters[run], self.covariances[run]]
+        pulls = self.targets.scatter(self._pulls(self.runs[run]) / self.targets.sizes[:, None])
         out = np.empty((len(self.gains), len(inside) + self.gains.shape[1], pulls.shape[1]), spectrum.vectors.dtype)
         for place, coordinates in enumerate(inside):
             out[:, place] = spectrum.weights(coordinates)

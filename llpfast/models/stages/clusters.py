@@ -17,6 +17,8 @@ MOMENTUM = 0.7
 START_VARIANCE = 8.0
 # No direction's variance may lie more than this between the clusters, or one indicator would take over.
 MAX_SEPARATION = 0.85
+# The cosine above which two runs have found the same clusters.
+SAME_CLUSTERS = 0.95
 
 
 def _attach_points(block: Block, spectrum: Spectrum, rate: float, k: int) -> Block:
@@ -52,6 +54,15 @@ def _discriminant(shifts: np.ndarray, shares: np.ndarray, precision: np.ndarray)
     return each - each.mean(axis=0)
 
 
+def _consensus(weights: np.ndarray) -> np.ndarray:
+    """Clusters that most runs reach owe nothing to any one fold, so a run that strayed takes them too."""
+    directions = weights.reshape(len(weights), -1)
+    directions = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-30)
+    agree = directions @ directions.T > SAME_CLUSTERS
+    most = agree[agree.sum(axis=1).argmax()]
+    return np.where(most[:, None, None], weights, weights[most].mean(axis=0)) if most.mean() > 0.6 else weights
+
+
 def find_clusters(data: Data, spectrum: Spectrum, starts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """EM for Gaussian clusters of one covariance and these shares, from each start (components, outputs)."""
     k = min(starts.shape[1], max(data.n_rows // ROWS_PER_COMPONENT, 2))
@@ -74,5 +85,5 @@ def find_clusters(data: Data, spectrum: Spectrum, starts: np.ndarray, shares: np
         shifts = (moments.reshape(weights.shape) - mass[:, :, None] * mean) / n
         runs = zip(shifts, mass / n, strict=True)
         previous, weights = weights, np.array([_discriminant(*run, precision) for run in runs])
-    out[:, :k] = weights.swapaxes(1, 2)
+    out[:, :k] = _consensus(weights).swapaxes(1, 2)
     return out

@@ -29,6 +29,7 @@ class Stack:
     gains: np.ndarray
     pulls: np.ndarray
     covariance: float  # of a new row's score with its class, summed over outputs
+    ceiling: float  # the most that it can plausibly be
     significance: float  # the t statistic of its correlation with held-out shares
 
 
@@ -104,12 +105,18 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted = design @ mix
     noise = np.maximum(evidence.noise[targets.sources[sample]] - evidence.row_variance / sizes, 0)
-    true_spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 2)
-    covariance = predicted @ wanted / (max(true_spread / class_variance, predicted @ predicted) + 1e-30)
+    true_spread = max(wanted @ wanted - shares.shape[1] * weights @ noise, wanted @ wanted / 8) + 1e-30
+    covariance = predicted @ wanted / max(max(true_spread, wanted @ wanted / 2) / class_variance, predicted @ predicted)
     explained = max(predicted @ wanted, 0) ** 2 / (predicted @ predicted * (wanted @ wanted) + 1e-300)
     n_bags = weights.sum() ** 2 / (weights @ weights)
     significance = np.sqrt(explained / max(1 - explained, 1e-6) * n_bags * max(shares.shape[1] - 1, 1))
+    ceiling = predicted @ wanted / true_spread * class_variance * (1 + 2 / max(significance, 1))
     scales = mix / units
     return Stack(
-        np.tensordot(full, scales, (1, 0)), gains @ scales[len(mix) - gains.shape[1] :], pulls, covariance, significance
+        np.tensordot(full, scales, (1, 0)),
+        gains @ scales[len(mix) - gains.shape[1] :],
+        pulls,
+        covariance,
+        ceiling,
+        significance,
     )

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -42,6 +42,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
             raise ValueError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
         if target.exists() and not os.access(target, os.W_OK):
             raise ValueError(f"Cannot write {path}: it is read-only. Choose another output name.")
+        with suppress(FileNotFoundError):
+            target.stat()  # from Python 3.14, exists() hides a name that is too long
         tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
         raise ValueError(f"Cannot write {path}: {error.strerror}. Choose another output path.") from error

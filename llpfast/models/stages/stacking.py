@@ -18,6 +18,8 @@ STIFFNESS = 50.0
 # Clear clusters that correlate this well with the mix are the classes, and its other parts are mostly noise.
 AGREEMENT = 0.85, 0.92
 RIVALS_STIFFNESS = 5.0
+# Clusters of fewer rows than about this are noisy themselves, and gain from the mix.
+FEW_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
     if shares.shape[1] == 1:
         clusters = Model(full[:, CLUSTERS].astype(np.float64), np.zeros(1))
         clarity = two_modes(clusters.attach(data, spectrum.mean), spectrum)[0]
+        clarity *= data.n_rows**2 / (data.n_rows**2 + FEW_ROWS**2)
     class_variance = evidence.row_variance * shares.shape[1]
     mix = _mix(design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance, clarity)
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn

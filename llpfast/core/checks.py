@@ -70,6 +70,8 @@ def _as_csr(X: Any, n_threads: int | None) -> sparse.csr_array:
 
 def check_matrix(X: Any, n_threads: int | None = None) -> tuple[Any, float, float]:
     """X as CSR or a float array, copied only where needed, and its least and greatest stored values."""
+    if hasattr(type(X), "columns") and hasattr(getattr(X, "sparse", None), "to_coo"):  # all its columns are sparse
+        X = X.sparse.to_coo()
     if sparse.issparse(X):
         if X.ndim != 2 or 0 in X.shape:
             raise ValueError(f"X must have rows and columns; its shape is {X.shape}.")

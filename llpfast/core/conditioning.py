@@ -25,6 +25,12 @@ def column_moments(data: Data, member_weights: np.ndarray) -> tuple[np.ndarray, 
     return sums / total, squares / total
 
 
+def value_unit(data: Data, member_weights: np.ndarray) -> float:
+    """The size of a typical value that is not zero, up to 1: exactly 1 for binary features, and less for tf-idf."""
+    mean, square = column_moments(data, member_weights)
+    return min(float(square.sum() / np.abs(mean).sum()), 1.0) if mean.any() and square.any() else 1.0
+
+
 def column_coordinates(
     data: Data, member_weights: np.ndarray, centred: bool
 ) -> tuple[np.ndarray | None, np.ndarray | None]:

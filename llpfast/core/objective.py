@@ -83,6 +83,8 @@ class BagObjective:
     bag_weights : ndarray of shape (n_bags,), optional
         How many bags each bag's parameters stand for, in the penalty and along the solver's path. Zero fixes
         them at zero.
+    stiffness : (float, float)
+        Multiplies `bag_weights`, for the biases and for M.
     n_threads : int, optional
     """
 
@@ -100,6 +102,7 @@ class BagObjective:
         scale: np.ndarray | None = None,
         centre: np.ndarray | None = None,
         bag_weights: np.ndarray | None = None,
+        stiffness: tuple[float, float] = (1.0, 1.0),
         n_threads: int | None = None,
     ) -> None:
         # x holds the features in the layout's order, which saves two shuffles per evaluation.
@@ -117,7 +120,8 @@ class BagObjective:
         self.n_threads = resolve_threads(n_threads, self.size)
         # At full shape, since broadcasting along a short axis is slow.
         self.inverse_sizes = np.outer(1 / np.maximum(data.total(_sizes), 1), np.ones(n_outputs * (1 if softmax else 2)))
-        self.bag_roots = np.sqrt(np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None]
+        by_column = np.repeat(stiffness, [n_outputs * bag_bias, n_outputs * n_factors])
+        self.bag_roots = np.sqrt(np.outer(np.ones(data.n_bags) if bag_weights is None else bag_weights, by_column))
         self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
 
     def _in_order(self, by_feature: Any) -> Any:
@@ -148,8 +152,8 @@ class BagObjective:
         return Parameters(
             weights,
             intercept if self.fit_intercept else np.zeros(self.n_outputs),
-            per_bag[:, :n_biases] * self.bag_scale,
-            per_bag[:, n_biases:] * self.bag_scale,
+            per_bag[:, :n_biases] * self.bag_scale[:, :n_biases],
+            per_bag[:, n_biases:] * self.bag_scale[:, n_biases:],
             self.softmax,
         )
 
@@ -157,7 +161,8 @@ class BagObjective:
         """The x at which all is zero but M."""
         x = np.zeros(self.size)
         if factors is not None:
-            self._split(x)[1][:, self.n_outputs - self.first_free :] = factors * self.bag_roots
+            n_biases = self.n_outputs - self.first_free
+            self._split(x)[1][:, n_biases:] = factors * self.bag_roots[:, n_biases:]
         return x
 
     def pack(self, model: Parameters) -> np.ndarray:

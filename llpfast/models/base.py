@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from llpfast.bags import Bags, as_bags, score_bags
-from llpfast.core.checks import check_matrix
+from llpfast.core.checks import check_matrix, check_parameter_count
 from llpfast.core.data import Block, Data, RowSource, prepare
 
 
@@ -18,6 +18,18 @@ def class_prior(bags: Bags) -> np.ndarray:
     """The class shares that the bags state for their rows."""
     members = bags.sizes * bags.weights
     return members @ bags.proportions / members.sum()
+
+
+def balanced_weights(bags: Bags) -> np.ndarray:
+    """The bags' weights, with a labelled row counted as one member of a bag and not as a whole one.
+
+    A few bags leave the labels most of the work, so they lower the labels' weight only by their number.
+    """
+    groups = bags.weights * ~bags.is_label
+    if not groups.any():
+        return bags.weights
+    mean_size, n_groups = groups @ bags.sizes / groups.sum(), groups.sum() / min(groups.max(), 1)
+    return np.where(bags.is_label, bags.weights / min(mean_size, n_groups), bags.weights)
 
 
 def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
@@ -79,6 +91,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         bags = as_bags(y)
         data = prepare(X, bags.membership, self.uses_all_rows, getattr(self, "n_threads", None))
         check_learnable(bags)
+        check_parameter_count(data.n_features * (len(bags.classes) if len(bags.classes) > 2 else 1))
         validate_data(self, X, skip_check_array=True)
         return data, bags
 

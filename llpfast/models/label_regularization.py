@@ -10,17 +10,23 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from llpfast.bags import Bags, score_bags
-from llpfast.core.conditioning import column_coordinates, column_moments
+from llpfast.core.conditioning import column_coordinates, column_moments, value_unit
 from llpfast.core.data import Data
 from llpfast.core.losses import cross_entropy, one_against_all
 from llpfast.core.objective import BagObjective, Parameters
 from llpfast.core.solver import Iterate, minimize
-from llpfast.models.base import BagClassifier
+from llpfast.models.base import BagClassifier, balanced_weights
 
 # From a larger start the factors fit the bags before theta can.
 FACTOR_START = 0.01
 # alpha="auto", per unit of a row's squared length.
 AUTO_ALPHA = 0.003
+# Its penalties on a bag's bias, and on M for each bag that shares F. Under theta's own, they would explain the
+# proportions and leave theta nothing to learn.
+AUTO_BIAS_PENALTY = 1.0
+AUTO_FACTOR_PENALTY = 4.0
+# alpha="paper", on binary features.
+PAPER_ALPHA = 0.01
 
 
 class LabelRegularization(BagClassifier):
@@ -32,9 +38,11 @@ class LabelRegularization(BagClassifier):
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
+    alpha : float, "auto" or "paper", default="auto"
         The paper's lambda. The intercept is not penalised. "auto" follows the rows' mean squared length, so that
-        it suits binary, tf-idf and table features alike.
+        it suits binary, tf-idf and table features alike, penalises b and M more than theta, and weighs a labelled
+        row less than a whole bag. "paper" is 0.01 on binary features;
+        smaller values, such as tf-idf, are in effect first scaled up to that size.
     max_iter : int, default=100
         L-BFGS-B iterations. Stopping early regularises, so reaching this is no fault.
     tol : float, default=1e-4
@@ -71,7 +79,7 @@ class LabelRegularization(BagClassifier):
     feature_factors_ : ndarray of shape (n_outputs, n_features, n_factors), or None
         F.
     alpha_ : float
-        The penalty that was used.
+        The penalty on theta that was used.
     n_iter_ : int
     loss_ : float
         The objective's value.
@@ -80,7 +88,7 @@ class LabelRegularization(BagClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [Interval(Real, 0, np.inf, closed="left"), StrOptions({"auto"})],
+        "alpha": [Interval(Real, 0, np.inf, closed="left"), StrOptions({"auto", "paper"})],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, np.inf, closed="left")],
         "bag_bias": ["boolean"],
@@ -178,17 +186,16 @@ class LabelRegularization(BagClassifier):
     def _objective(self, data: Data, bags: Bags) -> BagObjective:
         n_outputs = len(bags.classes) if len(bags.classes) > 2 else 1
         separate = n_outputs > 1 and self.multi_class == "ova"
-        alpha, member_weights, scale, centre = self.alpha, bags.weights / bags.sizes, None, None
-        if alpha == "auto":
-            # A table's large column counts as one term that every row has.
-            alpha = AUTO_ALPHA * np.minimum(column_moments(data, member_weights)[1], 1).sum()
+        alpha, stiffness = self._penalties(data, bags)
+        weights = balanced_weights(bags) if self.alpha == "auto" else bags.weights
+        scale = centre = None
         if self.scale_columns:
-            scale, centre = column_coordinates(data, member_weights, self.fit_intercept)
+            scale, centre = column_coordinates(data, bags.weights / bags.sizes, self.fit_intercept)
         return BagObjective(
             data,
-            cross_entropy(one_against_all(bags.proportions) if separate else bags.proportions, bags.weights),
+            cross_entropy(one_against_all(bags.proportions) if separate else bags.proportions, weights),
             n_outputs,
-            float(alpha),
+            alpha,
             softmax=n_outputs > 1 and not separate,
             fit_intercept=self.fit_intercept,
             bag_bias=self.bag_bias,
@@ -196,8 +203,24 @@ class LabelRegularization(BagClassifier):
             scale=scale,
             centre=centre,
             bag_weights=bags.weights * ~bags.is_label,
+            stiffness=stiffness,
             n_threads=self.n_threads,
         )
+
+    def _penalties(self, data: Data, bags: Bags) -> tuple[float, tuple[float, float]]:
+        """Alpha, and the multiples of it that fall on b and on M."""
+        member_weights = bags.weights / bags.sizes
+        if self.alpha == "auto":
+            # A table's large column counts as one term that every row has.
+            alpha = AUTO_ALPHA * float(np.minimum(column_moments(data, member_weights)[1], 1).sum() or 1)
+            # Weights that are all below 1, as when they sum to 1, only rank the bags.
+            unit = min(float(bags.weights.max()), 1.0)
+            n_bags = float(bags.weights @ ~bags.is_label) / unit
+            return alpha * unit, (AUTO_BIAS_PENALTY / alpha / unit, AUTO_FACTOR_PENALTY * n_bags / alpha / unit)
+        if self.alpha == "paper":
+            square = value_unit(data, member_weights) ** 2
+            return PAPER_ALPHA * square, (1 / square, 1 / square)
+        return float(self.alpha), (1.0, 1.0)
 
     def _start(self, objective: BagObjective, bags: Bags) -> np.ndarray:
         n_outputs = objective.n_outputs
@@ -210,7 +233,7 @@ class LabelRegularization(BagClassifier):
         start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
         # Other parts carry over where their shapes do, so that LRBF can start from LR, or on new bags.
         for name, part in self._parts(start).items():
-            if part is not None and np.shape(getattr(self, name, None)) == part.shape:
+            if part is not None and np.shape(getattr(self, name, ())) == part.shape:
                 part[:] = getattr(self, name)
         return objective.pack(start)
 

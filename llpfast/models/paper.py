@@ -26,7 +26,7 @@ def paper_model(
 
     None has an intercept. The LR family starts from zero and takes the steps of plain L-BFGS-B, since the paper
     regularises by stopping early. With more than two classes LR is a softmax, and the rest are one against all.
-    They expect the paper's features, ``TextFeatures(weighting="binary")``. A setting that the named model
+    The paper's features are ``TextFeatures(weighting="binary")``. A setting that the named model
     lacks is ignored.
 
     Parameters
@@ -35,6 +35,7 @@ def paper_model(
         B is bag bias, F is three hidden factors, and C is corrected proportions.
     alpha : float, optional
         The paper's lambda, which it does not state: by default 0.01 for the LR family and 1 for the others.
+        With that default, small values such as tf-idf are in effect scaled up to the size of binary features.
     max_iter, tol
         As for `LabelRegularization`.
     gamma : float
@@ -46,9 +47,8 @@ def paper_model(
     if str(name).lower() not in known:
         raise ValueError(f"The paper has no model {name!r}. Choose from {', '.join(PAPER_MODELS)}.")
     name = known[name.lower()]
-    if alpha is None:
-        alpha = 0.01 if name.startswith("LR") else 1.0
-    shared: dict[str, Any] = {"alpha": alpha, "fit_intercept": False, "n_threads": n_threads}
+    shared: dict[str, Any] = {"fit_intercept": False, "n_threads": n_threads}
+    shared["alpha"] = "paper" if alpha is None else alpha
     if name == "RANSAC":
         return BagRANSAC(random_state=random_state, **shared)
     model: BagClassifier

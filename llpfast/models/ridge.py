@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from llpfast.bags import Bags
+from llpfast.core.conditioning import value_unit
 from llpfast.core.data import Data
 from llpfast.core.threads import serial_blas
 from llpfast.models.bag_means import MeansRegression, factor_in_memory
@@ -22,8 +23,9 @@ class BagRidge(BagClassifier):
 
     Parameters
     ----------
-    alpha : float, default=0.01
-        The paper's lambda. The intercept is not penalised.
+    alpha : float or "paper", default=0.01
+        The paper's lambda. The intercept is not penalised. "paper" is 1 on binary features; smaller values, such as
+        tf-idf, are in effect first scaled up to that size.
     fit_intercept : bool, default=True
     n_threads : int, optional
         By default, all available cores.
@@ -37,11 +39,11 @@ class BagRidge(BagClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [Interval(Real, 0, np.inf, closed="neither")],
+        "alpha": [Interval(Real, 0, np.inf, closed="neither"), StrOptions({"paper"})],
         "fit_intercept": ["boolean"],
     }
 
-    def __init__(self, alpha: float = 0.01, *, fit_intercept: bool = True, n_threads: int | None = None) -> None:
+    def __init__(self, alpha: float | str = 0.01, *, fit_intercept: bool = True, n_threads: int | None = None) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.n_threads = n_threads
@@ -57,7 +59,8 @@ class BagRidge(BagClassifier):
         binary = len(bags.classes) == 2
         targets = bags.proportions[:, 1:] if binary else bags.proportions
         with serial_blas():
-            regression = MeansRegression(data, bags.sizes, float(self.alpha), self.fit_intercept)
+            alpha = value_unit(data, bags.weights / bags.sizes) ** 2 if self.alpha == "paper" else float(self.alpha)
+            regression = MeansRegression(data, bags.sizes, alpha, self.fit_intercept)
             solution, intercept, _ = regression.solve(targets, self._weights(regression, targets, bags))
             self.coef_ = regression.coefficients(solution).T.copy()
         self.intercept_ = intercept - 0.5 * binary
@@ -110,7 +113,7 @@ class BagRANSAC(BagRidge):
 
     def __init__(
         self,
-        alpha: float = 0.01,
+        alpha: float | str = 0.01,
         *,
         min_samples: float = 0.5,
         residual_threshold: float | None = None,

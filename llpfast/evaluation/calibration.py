@@ -138,7 +138,7 @@ def from_bags(
     # Whatever else goes with a bag's share steepens the rate, so that is no case against a calibrated model.
     gaps = seen - seen.clip(reliability, np.inf if calibrated else 1)
     # If no slope fits, the bags differ in ways that we do not model, and count for less.
-    misfit = gaps / np.sqrt(errors**2 + (_BAG_EFFECT_SD + 2 * np.abs(gaps).min()) ** 2)
+    misfit = gaps / np.hypot(errors, _BAG_EFFECT_SD + 2 * np.abs(gaps).min())
     # Heavy tails let clear evidence overrule the first belief.
     belief = softmax(-(misfit**2) / 2 - 2.5 * np.log1p((fine / first_sd) ** 2 / 4))
     centre = belief @ fine

@@ -30,6 +30,8 @@ class Validation:
     error, rescaled_error, constant_error : float
         The mean absolute error of held-out proportions: of the ``predicted`` ones, of the ``expected`` ones
         (see `bags`), and of each source's mean.
+    accuracy : float
+        On held-out labelled rows, if there are labels and no groups.
     correlation : float
         Of stated and held-out proportions within sources, with bags weighted by their precision.
     null_correlations : ndarray
@@ -57,6 +59,7 @@ class Validation:
     error: float = np.nan
     rescaled_error: float = np.nan
     constant_error: float = np.nan
+    accuracy: float = np.nan
     correlation: float = np.nan
     null_correlations: np.ndarray = field(default_factory=lambda: np.empty(0))
     noise: float = np.nan
@@ -68,6 +71,11 @@ class Validation:
     def within_bags(self) -> bool:
         """Whether parts of bags were held out, and not whole ones."""
         return isinstance(self.splitter, WithinBagKFold)
+
+    @property
+    def labels_only(self) -> bool:
+        """Whether labelled rows were held out, there being no groups."""
+        return not np.isnan(self.accuracy)
 
     @property
     def p_value(self) -> float:
@@ -95,6 +103,13 @@ class Validation:
         figures = f"(correlation {self.correlation:.2f}, p = {self.p_value:.3f})"
         if self.untested_because:
             finding = f"Untested: this model may or may not have learnt anything. {self.untested_because}"
+        elif self.labels_only and self.status == "no signal":
+            finding = (
+                f"No signal shown: chance could predict the {len(self.bags):,} held-out labels as well {figures}. "
+                "A few dozen labels can miss a useful model: label more rows before you rely on it."
+            )
+        elif self.labels_only:
+            finding = f"The model predicts the {len(self.bags):,} held-out labels better than chance {figures}."
         elif self.status == "no signal":
             finding = (
                 f"No signal: the model predicts {held_out} no better than chance would {figures}. "
@@ -117,7 +132,8 @@ class Validation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values, with None for NaN."""
-        figures = ("n_folds", "error", "rescaled_error", "constant_error", "correlation", "p_value", "noise")
+        errors = ("error", "rescaled_error", "constant_error")
+        figures = ("n_folds", *errors, "accuracy", "correlation", "p_value", "noise")
         labels = [str(label) for label in self.classes]
         return {
             "status": self.status,
@@ -132,9 +148,12 @@ class Validation:
 
     def __repr__(self) -> str:
         lines = [self.verdict]
-        if self.n_folds:
+        if self.labels_only:
+            lines.append(f"  Held-out accuracy: {self.accuracy:.1%}; of a constant: {self.stated_shares.max():.1%}")
+        elif self.n_folds:
+            rescaled = f", or {self.rescaled_error:.3f} once rescaled" if self.rescaled_error < self.error else ""
             lines += [
-                f"  Error of held-out proportions: {self.error:.3f}, or {self.rescaled_error:.3f} once rescaled; "
+                f"  Error of held-out proportions: {self.error:.3f}{rescaled}; "
                 f"of a constant: {self.constant_error:.3f}",
                 f"  Noise in the stated proportions, beyond sampling error: {self.noise:.3f}",
             ]

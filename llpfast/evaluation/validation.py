@@ -164,5 +164,7 @@ def _compare(result: Validation, bags: Bags, held_out: HeldOut) -> tuple[Validat
         }
     )
     figures: dict[str, Any] = summary(groups)
+    if bags.is_label.all():
+        figures["accuracy"] = float(np.average(predicted.argmax(axis=1) == stated.argmax(axis=1), weights=bags.weights))
     result = replace(result, sources=sources, bags=table[groups].reset_index(drop=True), **figures)
     return result, excess, weights

@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from llpfast import BagKFold, Bags, LabelRegularization, TextFeatures, WithinBagKFold, estimate_share, validate
 from llpfast.datasets import simulate_population
+from llpfast.evaluation import render_report
 from llpfast.evaluation.agreement import estimate_noise, permutation_test
 
 QUICK = LabelRegularization(alpha=0.01, max_iter=10)
@@ -69,6 +70,19 @@ def test_overlap_does_not_leak():
     membership = sparse.csr_array(rng.random((300, 200)) < 0.03, dtype=float)
     bags = Bags(membership, membership.T @ (rng.random(300) < 0.5) / membership.sum(axis=0))
     assert validate(QUICK, sparse.eye_array(300, format="csr"), bags).status == "no signal"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_labels_alone_are_judged_by_accuracy():
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    noise = validate(QUICK, np.zeros_like(X) + 1, y)
+    X[:, 0] += np.where(y, 9, -9)
+    X[:4, 0] *= -1  # four rows look like the other class
+    result = validate(LabelRegularization(alpha=10), X, y)
+    assert result.to_dict()["accuracy"] == pytest.approx(0.9)
+    assert "40 held-out labels" in str(result) and "90.0%; of a constant: 50.0%" in str(result)
+    assert noise.status == "no signal" and "label more rows" in str(noise)
+    assert "Held-out accuracy is 90.0%" in render_report(result)
 
 
 def test_overlapping_sources_and_labels():

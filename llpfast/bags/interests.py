@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils import check_scalar
 
 from llpfast.bags.bags import Bags
@@ -26,6 +27,8 @@ def follow_bags(follows: Any, proportions: Any, *, source: str = "follows", **op
         As for `Bags.from_pairs`, by account; `min_size` is one of the options.
     """
     follows = as_series(follows, "follows").reset_index(drop=True)
+    if isinstance(follows.dtype, pd.ArrowDtype) and pa.types.is_large_list(kind := follows.dtype.pyarrow_dtype):
+        follows = follows.astype(pd.ArrowDtype(pa.list_(kind.value_type)))  # pandas 2 cannot explode large lists
     pairs = follows.explode()
     codes, accounts = pairs.factorize()
     merged, accounts = _without_at(accounts).factorize()

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
-from llpfast.bags import Bags
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.io.atomic import PathLike, atomic_output, check_output
@@ -19,6 +18,7 @@ from llpfast.io.joining import Inputs, Joined, check
 from llpfast.io.model_file import save
 from llpfast.io.reader import progress_bar
 from llpfast.io.store import build_store, checkpoint, spool_posts
+from llpfast.models.base import balanced_weights
 from llpfast.models.llp_classifier import LLPClassifier
 from llpfast.models.paper import paper_model
 from llpfast.rationales import RationaleClassifier
@@ -115,8 +115,8 @@ def fit(
     if place and inputs.keywords:
         raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
     joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
-    if model and inputs.sources and joined.bags is not None:
-        joined = replace(joined, bags=_weigh_labels(joined.bags))
+    if model and joined.bags is not None:  # the paper's models would count a labelled row as a whole bag
+        joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
     if on_joined:
         on_joined(joined)
 
@@ -152,12 +152,6 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in
     if not inputs.text:
         return classifier
     return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
-
-
-def _weigh_labels(bags: Bags) -> Bags:
-    """Count a labelled row as one member of a mean bag. The paper's models would count it as a whole bag."""
-    mean_size = bags.sizes[~bags.is_label].mean()
-    return bags.replace(weights=np.where(bags.is_label, bags.weights / mean_size, bags.weights))
 
 
 def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., Any] | None) -> Fitted:

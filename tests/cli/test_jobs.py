@@ -157,7 +157,7 @@ def test_a_labelled_person_does_not_weigh_as_much_as_a_bag(run, people):
     source = io.Groups("region", proportions=io.Proportions("counts.csv", classes="cat,dog"))
     inputs = io.Inputs("posts.csv", text="text", user="user", sources=[source], labels="labels.csv")
     bags = io.fit(inputs, "m.llp", model="LR").joined.bags
-    assert bags.weights[bags.is_label].sum() / bags.weights[~bags.is_label].sum() == pytest.approx(20 / 600)
+    assert bags.weights[bags.is_label].sum() <= bags.weights[~bags.is_label].min() + 1e-9  # all 20 together
 
 
 def test_share_is_not_the_mean_probability(run, new_people):

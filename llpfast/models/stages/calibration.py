@@ -23,6 +23,8 @@ EXPLAINED = 0.15, 0.3
 VOUCHED = 2, 3.5
 # Modes are the classes if the bags allow between these parts of their covariance.
 REACHED = 0.6, 0.8
+# Labels are presumed to correlate so well with the scores, until more rows than this say otherwise.
+PRESUMED_CORRELATION, PRESUMED_ROWS = 0.35, 200
 MAX_SLOPE = 3.0
 
 
@@ -116,6 +118,10 @@ def calibrate(
     # Clusters that held-out bags do not vouch for may be any clusters, and a chance correlation is no signal.
     vouched = np.interp(stack.significance, VOUCHED, (0, 1))
     covariance = stack.covariance * (1 - 1 / max(stack.significance, 1) ** 2)
+    if targets.is_label.any():
+        # A few labels cannot prove their signal. Flat scores would leave each prediction to their chance imbalance.
+        presumed = PRESUMED_CORRELATION * np.sqrt(evidence.row_variance * len(shares))
+        covariance = max(covariance, presumed * PRESUMED_ROWS / (PRESUMED_ROWS + evidence.information(targets).sum()))
     if len(shares) == 1:
         clarity, between_modes = two_modes(scored, spectrum)
         # Modes that merely correlate with the classes, as parties do with sex, covary with the scores too well.

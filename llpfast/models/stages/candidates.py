@@ -73,10 +73,8 @@ class Candidates:
         pulls = np.array([self._pulls(used)[evidence.sample] for used in self.runs])
         self.covariances = evidence.means.T @ pulls * (spectrum.eigenvalues / spectrum.eigenvalues[0])[:, None]
         # Under heavy noise the covariances are the better start, and with bags of like rows the regression is.
-        starts = sum(
-            part / (np.linalg.norm(part, axis=(1, 2), keepdims=True) + 1e-30)
-            for part in (self.regressions, self.covariances)
-        )
+        starts = np.stack([self.regressions, self.covariances])
+        starts = np.sum(starts / (np.linalg.norm(starts, axis=(2, 3), keepdims=True) + 1e-30), axis=0)
         scored = Model(spectrum.weights(starts[-1]), np.zeros(1)).attach(data, spectrum.mean)
         overall = share_from_plateaus(scored, targets, evidence, evidence.overall(targets)[0])
         self.clusters = find_clusters(data, spectrum, starts, overall)

@@ -42,7 +42,7 @@ def measure(case: Case, repeats: int) -> Iterator[list[str]]:
     for model in case.models:
         calls = fits(model, X, bags)
         peak = peak_bytes(calls["llpfast"])
-        seconds, losses = race(calls, min(repeats, 3) if model == "LRBFC" or X.size > 5e7 else repeats)
+        seconds, losses = race(calls, repeats)
         ours, n_threads = seconds["llpfast"], resolve_threads()
         speedup = seconds["one thread"] / ours
         # Karp and Flatt's estimate, which also counts contention for memory as serial.
@@ -65,7 +65,7 @@ def main() -> None:
     add_data_option(parser)
     parser.add_argument("--large", action="store_true", help="add 2.7M rows; needs about 12 GB and ten minutes")
     parser.add_argument("--only", default="", help="only inputs whose name holds this text")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     chosen = [case for case in cases(args.data, args.large) if args.only in case.name]
     print_table(HEADER, (row for case in chosen for row in measure(case, args.repeats)))

@@ -16,7 +16,7 @@ from llpfast._runtime import openmp_threads, parallel_for
 T = TypeVar("T")
 
 # A thread is not worth waking for fewer elementary steps than this.
-STEPS_PER_THREAD = 50_000
+STEPS_PER_THREAD = 125_000
 _IMPORTING_PROCESS = os.getpid()
 _LIMITING = threading.Lock()
 os.register_at_fork(before=_LIMITING.acquire, after_in_parent=_LIMITING.release, after_in_child=_LIMITING.release)

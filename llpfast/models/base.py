@@ -33,7 +33,10 @@ def balanced_weights(bags: Bags) -> np.ndarray:
 
 
 def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
-    return np.einsum("b,bk->k", bag_weights, block.members.sum(block.X.dot(coef)))
+    scores, members = block.X.dot(coef), block.members
+    weights = np.repeat(bag_weights, np.diff(members.bag_starts))
+    by_pair = scores[: len(weights)] if members.pair_rows is None else scores.take(members.pair_rows, axis=0)
+    return np.einsum("p,pk->k", weights, by_pair)
 
 
 def check_learnable(bags: Bags) -> None:

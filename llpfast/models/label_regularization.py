@@ -41,8 +41,8 @@ class LabelRegularization(BagClassifier):
     alpha : float, "auto" or "paper", default="auto"
         The paper's lambda. The intercept is not penalised. "auto" follows the rows' mean squared length, so that
         it suits binary, tf-idf and table features alike, penalises b and M more than theta, and weighs a labelled
-        row less than a whole bag. "paper" is 0.01 on binary features;
-        smaller values, such as tf-idf, are in effect first scaled up to that size.
+        row less than a whole bag. "paper" is 0.01 on binary features; smaller values, such as tf-idf, are in effect
+        first scaled up to that size.
     max_iter : int, default=100
         L-BFGS-B iterations. Stopping early regularises, so reaching this is no fault.
     tol : float, default=1e-4

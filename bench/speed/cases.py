@@ -86,4 +86,4 @@ def cases(folder: Path | None, large: bool = False) -> list[Case]:
         _simulated("100k, 20 classes", ("LR",), (100_000, 50_000, 15), n_classes=20),
         _simulated("dense 100k x 100", size=(100_000, 100, 0), values="dense"),
     ]
-    return found + [_simulated("users 2.7M", size=(2_700_000, 1_000_000, 55), bags="overlapping")] * large
+    return found + [_simulated("users 2.7M", ("LR",), (2_700_000, 1_000_000, 55), bags="overlapping")] * large

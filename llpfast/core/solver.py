@@ -105,4 +105,6 @@ def _solve(
             # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
             options = {"maxiter": max_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
             optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
+    if run.subspace:
+        run.subspace.release()
     return run.best

@@ -86,10 +86,15 @@ def _records(reader: Any, request: Request) -> Iterator[tuple[pa.ListArray, np.n
             try:
                 piece.extend(islice(numbered, PIECE_ROWS))
             except csv.Error as error:
+                where = f"{request.path}, line {(piece[-1][1] if piece else ends[-1]) + 1}"
+                if "field limit" in str(error):
+                    raise ValueError(
+                        f"{where}: a cell is longer than the limit of {csv.field_size_limit():,} characters. "
+                        "Split it, or close its quote if that was left open."
+                    ) from error
                 raise ValueError(
-                    f"{request.path}, line {(piece[-1][1] if piece else ends[-1]) + 1}: a quoted cell does not "
-                    f'end properly ({error}). Close it, and double the quotes inside it (""). If quotes are '
-                    "plain text in this file, pass --no-quotes."
+                    f"{where}: a quoted cell does not end properly ({error}). Close it, and double the quotes "
+                    'inside it (""). If quotes are plain text in this file, pass --no-quotes.'
                 ) from error
             if not piece:
                 break

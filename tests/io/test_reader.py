@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 
@@ -214,3 +215,13 @@ def test_typed_numbers_are_never_in_doubt(tmp_path):
     table = Reader().table(path)
     assert table.numbers("n", ["n"]).tolist() == [1.234, 987, 5]
     np.testing.assert_array_equal(table.numbers("m", ["m"]), [1.234, np.nan, 5])
+
+
+def test_an_overlong_cell_is_named_as_such(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_CELL_CHARACTERS", 50)
+    previous = csv.field_size_limit(50)
+    try:
+        with pytest.raises(ValueError, match="line 3: a cell is longer than the limit of 50"):
+            read(write(tmp_path / "posts.csv", "key,text\n1,short\n2," + "a" * 51 + "\n"))
+    finally:
+        csv.field_size_limit(previous)

@@ -73,8 +73,8 @@ class BagObjective:
     loss : BagLoss
     n_outputs : int
         1 for two classes, else the number of classes.
-    alpha : float or ndarray of shape (n_features,)
-        The penalty; the intercept has none. An array holds one per feature and needs a model without bag parameters.
+    alpha : float
+        The penalty; the intercept has none.
     softmax, fit_intercept, bag_bias, n_factors
         The parts of the model. Without `softmax`, each output is a sigmoid.
     scale, centre : ndarray of shape (n_features,), optional
@@ -93,7 +93,7 @@ class BagObjective:
         data: Data,
         loss: BagLoss,
         n_outputs: int = 1,
-        alpha: float | np.ndarray = 0.0,
+        alpha: float = 0.0,
         *,
         softmax: bool = False,
         fit_intercept: bool = True,
@@ -107,7 +107,7 @@ class BagObjective:
     ) -> None:
         # x holds the features in the layout's order, which saves two shuffles per evaluation.
         self.data, self.order = data.in_layout_order()
-        self.loss, self.n_outputs, self.alpha = loss, n_outputs, self._in_order(alpha)
+        self.loss, self.n_outputs, self.alpha = loss, n_outputs, alpha
         self.softmax, self.fit_intercept = softmax, fit_intercept
         self.scale, self.centre = self._in_order(scale), self._in_order(centre) if fit_intercept else None
         self.width = n_outputs * (1 + n_factors)
@@ -125,7 +125,7 @@ class BagObjective:
         self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
 
     def _in_order(self, by_feature: Any) -> Any:
-        return by_feature if self.order is None or not np.ndim(by_feature) else by_feature.take(self.order, axis=0)
+        return by_feature if self.order is None or by_feature is None else by_feature.take(self.order, axis=0)
 
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (
@@ -192,17 +192,12 @@ class BagObjective:
 
         gradient = np.empty(self.size)
         weights, per_bag, intercept = self._split(gradient)
-        if isinstance(self.alpha, np.ndarray):
-            pull = self.alpha[:, None] * model.weights
-            value += float(np.vdot(pull, model.weights)) / 2
-            np.add(by_weight, pull, out=weights)
-        else:
-            value += kernels.add_ridge(
-                by_weight.ravel(), model.weights.ravel(), self.alpha, weights.ravel(), self.n_threads
-            )
+        value += kernels.add_ridge(
+            by_weight.ravel(), model.weights.ravel(), self.alpha, weights.ravel(), self.n_threads
+        )
         if per_bag.size:
             scaled, own = by_bag[:, self.first_free :] * self.bag_scale, x[self.n_weights : self.n_penalised]
-            value += kernels.add_ridge(scaled.ravel(), own, float(self.alpha), per_bag.ravel(), self.n_threads)
+            value += kernels.add_ridge(scaled.ravel(), own, self.alpha, per_bag.ravel(), self.n_threads)
         if self.fit_intercept:
             intercept[:] = by_bag[:, : self.n_outputs].sum(axis=0)
         if self.centre is not None:

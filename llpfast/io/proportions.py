@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from llpfast.bags.checks import MAX_CLASSES
 from llpfast.bags.keys import examples, normalize_keys
 from llpfast.io.class_columns import ClassColumns, parse_classes
 from llpfast.io.columns import listing
 from llpfast.io.files import Paths
 from llpfast.io.reader import Reader
 from llpfast.io.table import Table
-
-MAX_CLASSES = 1000
 
 
 @dataclass(frozen=True)

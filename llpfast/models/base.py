@@ -46,8 +46,8 @@ def check_learnable(bags: Bags) -> None:
     used = bags.proportions if bags.weights.all() else bags.proportions[bags.weights > 0]
     if not len(used):
         raise ValueError("Every bag has weight zero, so there is nothing to learn.")
-    # The first few nearly always differ.
-    if all(np.abs(part - used[0]).max() < 1e-9 for part in (used[:64], used)[: 1 + (len(used) > 64)]):
+    # The first few nearly always differ, which spares a pass over all.
+    if all(np.abs(part - used[0]).max() < 1e-9 for part in (used[:64], used)):
         raise ValueError(
             f"All {len(used):,} bags have equal proportions, {np.round(used[0], 4).tolist()}, so there is nothing to "
             "learn: a class shows only in how bags differ. Add bags with other proportions, or labelled rows."
@@ -116,9 +116,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         scores = checked.dot(self.coef_.T) + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def _labels(self, scores: np.ndarray) -> np.ndarray:
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
-
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Class probabilities from the output of `decision_function`."""
         if scores.ndim == 1:
@@ -132,7 +129,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class."""
-        return self._labels(self.decision_function(X))
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""

@@ -1,7 +1,6 @@
-"""Rewrite CSR rows as the tiles that the product kernels read; llpfast/core/tiles.py describes them."""
+"""Write the layouts that the kernels read; llpfast/core/tiles.py and members.py describe them."""
 
 from cython cimport final, floating
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -14,10 +13,14 @@ ctypedef fused index_t:
     int32_t
     int64_t
 
+ctypedef fused stored_t:
+    float
+    double
+
 cdef enum:
     PANEL_BITS = 16
     IN_PANEL = 0xFFFF
-    # Lines up to this length are grouped by length, so that the kernel's loop count is predictable.
+    # Shorter lines are put in runs of one length, which the kernel takes several at a time.
     LENGTHS = 64
     AHEAD = 16  # rows to prefetch, since bag order visits them at random
 
@@ -29,28 +32,27 @@ cdef struct Stray:
 
 @final
 cdef class TileWriter:
-    """One thread's scratch for writing blocks of rows. `rank` renumbers the columns.
+    """One thread's scratch for writing blocks of rows. `codes` holds each column's panel and then its place there.
 
     Most entries are in the first panel, the head, and move a row at a time. The strays move one by one.
     """
 
-    cdef const uint32_t[::1] rank
-    cdef uint16_t[::1] head
-    cdef uint32_t[::1] head_ends, cursor, seen, stamps  # cursor, by line id: a count, then the next entry's place
+    cdef const uint32_t[::1] codes
+    cdef uint16_t[::1] head, headers
+    cdef uint32_t[::1] head_ends, cursor, seen  # cursor, by line id: a count, then the next entry's place
     cdef uint32_t[:, ::1] strays
-    cdef int64_t[:, ::1] sources  # where the head's and the strays' values are
-    cdef uint16_t[:, ::1] lines
+    cdef double[:, ::1] values  # room for the head's and the strays'
     cdef int64_t[:, :, ::1] buckets
     cdef int64_t[:, ::1] starts
     cdef Py_ssize_t n_lines, n_strays
 
-    def __init__(self, rank, Py_ssize_t max_entries):
-        cdef Py_ssize_t n_panels = (len(rank) + IN_PANEL) >> PANEL_BITS, size = max_entries + 1
-        self.rank = rank
-        self.head, self.lines = np.empty(size, np.uint16), np.empty((size, 2), np.uint16)
+    def __init__(self, codes, Py_ssize_t n_panels, Py_ssize_t max_entries):
+        cdef Py_ssize_t size = max_entries + 1
+        self.codes = codes
+        self.head, self.headers = np.empty(size, np.uint16), np.empty(3 * size, np.uint16)
         self.seen, self.strays = np.empty(size, np.uint32), np.empty((size, 2), np.uint32)
-        self.sources = np.empty((2, size), np.int64)
-        self.head_ends, self.stamps = np.zeros((2, IN_PANEL + 1), np.uint32)
+        self.values = np.empty((2, size))
+        self.head_ends = np.zeros(IN_PANEL + 1, np.uint32)
         self.cursor = np.zeros(n_panels << PANEL_BITS, np.uint32)
         self.buckets = np.empty((n_panels, LENGTHS + 1, 2), np.int64)
         self.starts = np.zeros((n_panels + 1, 2), np.int64)
@@ -61,12 +63,16 @@ cdef class TileWriter:
         self.seen[self.n_lines] = line
         self.n_lines += (before == 0) & (n > 0)
 
-    cdef bint sort(self, Py_ssize_t n_rows) noexcept nogil:
-        """Counting sort of the lines by panel and length. False if one is longer than a panel."""
+    cdef inline int64_t* bucket_of(self, uint32_t line) noexcept nogil:
+        return &self.buckets[line >> PANEL_BITS, min(self.cursor[line], <uint32_t>LENGTHS), 0]
+
+    cdef void sort(self, Py_ssize_t n_rows) noexcept nogil:
+        """Counting sort of the lines by panel and length. Writes the headers, and leaves room for the entries."""
         cdef Py_ssize_t i, panel, length
-        cdef int64_t line = 0, entry = 0
+        cdef int64_t n, header = 0, entry = 0
         cdef int64_t* bucket
-        cdef uint32_t count, line_id, longest = 0
+        cdef uint16_t* headers = &self.headers[0]
+        cdef uint32_t count, line
         self.n_lines = 0
         for i in range(n_rows):
             self.count(i, self.head_ends[i + 1] - self.head_ends[i])
@@ -74,169 +80,111 @@ cdef class TileWriter:
             self.count(self.strays[i, 0], 1)
         memset(&self.buckets[0, 0, 0], 0, self.buckets.shape[0] * (LENGTHS + 1) * 2 * sizeof(int64_t))
         for i in range(self.n_lines):
-            line_id = self.seen[i]
-            count = self.cursor[line_id]
-            bucket = &self.buckets[line_id >> PANEL_BITS, min(count, <uint32_t>LENGTHS), 0]
+            bucket = self.bucket_of(self.seen[i])
             bucket[0] += 1
-            bucket[1] += count
-            longest = max(longest, count)
+            bucket[1] += self.cursor[self.seen[i]]
         for panel in range(self.buckets.shape[0]):
-            for length in range(LENGTHS + 1):
+            for length in range(1, LENGTHS + 1):
                 bucket = &self.buckets[panel, length, 0]
-                bucket[0], line = line, line + bucket[0]
+                n = bucket[0]
+                if n and length < LENGTHS:
+                    headers[header], headers[header + 1] = length - 1, n
+                    header += 2
+                bucket[0], header = header, header + n * (1 if length < LENGTHS else 3)
                 bucket[1], entry = entry, entry + bucket[1]
-            self.starts[panel + 1, 0] = line
+            self.starts[panel + 1, 0] = header
             self.starts[panel + 1, 1] = entry
         for i in range(self.n_lines):
-            line_id = self.seen[i]
-            count = self.cursor[line_id]
-            bucket = &self.buckets[line_id >> PANEL_BITS, min(count, <uint32_t>LENGTHS), 0]
-            self.lines[bucket[0], 0] = line_id & IN_PANEL
-            self.lines[bucket[0], 1] = <uint16_t>(count - 1)
-            self.cursor[line_id] = <uint32_t>bucket[1]
+            line = self.seen[i]
+            count, bucket = self.cursor[line], self.bucket_of(line)
+            if count >= LENGTHS:
+                headers[bucket[0]], headers[bucket[0] + 1] = count - 1, 1
+                bucket[0] += 2
+            headers[bucket[0]] = line & IN_PANEL
+            self.cursor[line] = <uint32_t>bucket[1]
             bucket[0] += 1
             bucket[1] += count
-        return longest <= IN_PANEL + 1
-
-    cdef bint has_repeats(self, const uint16_t* entries) noexcept nogil:
-        cdef Py_ssize_t line, j, repeats = 0
-        cdef uint32_t* stamps = &self.stamps[0]
-        memset(stamps, 0, (IN_PANEL + 1) * sizeof(uint32_t))
-        for line in range(1, self.n_lines + 1):
-            for j in range(self.lines[line - 1, 1] + 1):
-                repeats += stamps[entries[j]] == line
-                stamps[entries[j]] = <uint32_t>line
-            entries += self.lines[line - 1, 1] + 1
-        return repeats > 0
 
     def write(
         self,
         const index_t[::1] indices,
         const floating[::1] values,
         const int64_t[::1] firsts,
-        const int64_t[::1] lengths,
+        const int64_t[::1] ends,
         uint16_t[::1] entries,
-        floating[::1] tile_values,
-        bytearray lines,
+        stored_t[::1] tile_values,
+        bytearray headers,
     ):
-        """Write a block whose row i is `indices[firsts[i]:][:lengths[i]]`. Empty `values` stand for ones.
+        """Write a block whose row i starts at `indices[firsts[i]]`, and has `ends[i + 1] - ends[i]` distinct columns.
 
-        Appends its line headers to `lines`. Returns each panel's first line and entry, or None if a row names a
-        column twice.
+        Empty `values` stand for ones. Appends to `headers`, and returns each panel's first header and entry.
         """
-        cdef Py_ssize_t row, j, n, slot, n_head = 0, n_strays = 0, n_rows = lengths.shape[0]
-        cdef uint32_t column
-        cdef const uint32_t* rank = &self.rank[0]
+        cdef Py_ssize_t row, j, n, slot, n_head = 0, n_strays = 0, n_rows = firsts.shape[0]
+        cdef uint32_t code
+        cdef const uint32_t* codes = &self.codes[0]
         cdef uint16_t* head = &self.head[0]
         cdef Stray* strays = <Stray*>&self.strays[0, 0]
-        cdef bint distinct, weighted = values.shape[0] > 0
+        cdef stored_t* head_values = <stored_t*>&self.values[0, 0]
+        cdef stored_t* stray_values = <stored_t*>&self.values[1, 0]
+        cdef bint weighted = values.shape[0] > 0
         with nogil:
             for row in range(n_rows):
-                if row + AHEAD < n_rows and lengths[row + AHEAD]:
-                    prefetch(&indices[firsts[row + AHEAD]])
-                    prefetch(&indices[firsts[row + AHEAD] + lengths[row + AHEAD] - 1])
-                for j in range(firsts[row], firsts[row] + lengths[row]):
-                    # Each entry goes on both lists and one of them keeps it, since a branch could not be predicted.
-                    column = rank[indices[j]]
-                    head[n_head] = <uint16_t>column
-                    strays[n_strays].line = <uint32_t>row
-                    strays[n_strays].column = column
+                n = ends[row + AHEAD + 1] - ends[row + AHEAD] if row + AHEAD < n_rows else 0
+                if n:
+                    _prefetch_ends(<const char*>&indices[firsts[row + AHEAD]], n * sizeof(index_t))
                     if weighted:
-                        self.sources[0, n_head] = self.sources[1, n_strays] = j
-                    n_head += column <= IN_PANEL
-                    n_strays += column > IN_PANEL
+                        _prefetch_ends(<const char*>&values[firsts[row + AHEAD]], n * sizeof(floating))
+                for j in range(firsts[row], firsts[row] + ends[row + 1] - ends[row]):
+                    # Each entry goes on both lists and one of them keeps it, since a branch could not be predicted.
+                    code = codes[indices[j]]
+                    head[n_head] = <uint16_t>code
+                    strays[n_strays] = Stray(<uint32_t>row, code)
+                    if weighted:
+                        head_values[n_head] = stray_values[n_strays] = <stored_t>values[j]
+                    n_head += code <= IN_PANEL
+                    n_strays += code > IN_PANEL
                 self.head_ends[row + 1] = <uint32_t>n_head
             for j in range(n_strays):
                 strays[j].line |= strays[j].column >> PANEL_BITS << PANEL_BITS
             self.n_strays = n_strays
-            distinct = self.sort(n_rows)
+            self.sort(n_rows)
             for row in range(n_rows):
                 slot, n_head = self.cursor[row], self.head_ends[row]
                 n = self.head_ends[row + 1] - n_head
                 if n:
                     memcpy(&entries[slot], head + n_head, n * sizeof(uint16_t))
-                for j in range(n * weighted):
-                    tile_values[slot + j] = values[self.sources[0, n_head + j]]
+                    if weighted:
+                        memcpy(&tile_values[slot], head_values + n_head, n * sizeof(stored_t))
             for j in range(n_strays):
                 slot = self.cursor[strays[j].line]
                 self.cursor[strays[j].line] += 1
                 entries[slot] = <uint16_t>strays[j].column
                 if weighted:
-                    tile_values[slot] = values[self.sources[1, j]]
+                    tile_values[slot] = stray_values[j]
             for j in range(self.n_lines):
                 self.cursor[self.seen[j]] = 0
-            if distinct and self.n_lines:
-                distinct = not self.has_repeats(&entries[0])
-        starts, headers = np.array(self.starts), memoryview(self.lines[:self.n_lines])
+        starts, own = np.array(self.starts), memoryview(self.headers[:self.starts[self.starts.shape[0] - 1, 0]])
         # No Python code runs between these two lines, so no other thread's block can come between them.
-        n = len(lines) // 4
-        lines += headers
+        n = len(headers) // 2
+        headers += own
         starts[:, 0] += n
-        return starts if distinct else None
+        return starts
 
 
-cdef inline int32_t _root(int32_t column, int32_t* parent, double* scale) noexcept nogil:
-    """The root of a column's tree. Hangs the column from it, so that `scale` is relative to the root."""
-    cdef int32_t root = parent[column]
-    while parent[root] != root:
-        scale[column] *= scale[root]
-        root = parent[root]
-    parent[column] = root
-    return root
+cdef inline void _prefetch_ends(const char* start, size_t n_bytes) noexcept nogil:
+    prefetch(start)
+    prefetch(start + n_bytes // 2)
+    prefetch(start + n_bytes - 1)
 
 
-def column_scales(const index_t[::1] indices, const floating[::1] values, const int64_t[::1] indptr, n_columns):
-    """The column scales c for which values are r[row] * c[column], if there are any; `row_scales` checks.
-
-    Two entries of a row fix the ratio of their columns' scales, so this is a union-find with ratios on its edges.
-    """
-    result = np.ones(n_columns)
-    cdef double[::1] scale = result
-    cdef int32_t[::1] parent = np.arange(n_columns, dtype=np.int32), size = np.ones(n_columns, np.int32)
-    cdef Py_ssize_t i, j
-    cdef int32_t first, root, other
-    cdef double ratio
-    with nogil:
-        for i in range(indptr.shape[0] - 1):
-            if indptr[i] == indptr[i + 1]:
-                continue
-            first = <int32_t>indices[indptr[i]]
-            root = _root(first, &parent[0], &scale[0])
-            for j in range(indptr[i] + 1, indptr[i + 1]):
-                if parent[indices[j]] == root:
-                    continue
-                other = _root(<int32_t>indices[j], &parent[0], &scale[0])
-                if other == root:
-                    continue
-                ratio = (values[j] / scale[indices[j]]) / (values[indptr[i]] / scale[first])
-                if size[other] > size[root]:
-                    root, other, ratio = other, root, 1 / ratio
-                parent[other] = root
-                scale[other] = ratio
-                size[root] += size[other]
-                _root(first, &parent[0], &scale[0])
-        for i in range(scale.shape[0]):
-            _root(<int32_t>i, &parent[0], &scale[0])
-    return result
-
-
-def row_scales(
-    const index_t[::1] indices,
-    const floating[::1] values,
-    const int64_t[::1] indptr,
-    const double[::1] column_scale,
-    double tolerance,
-    double[::1] out,
-):
-    """Write each row's scale; returns whether row scale times column scale gives every value."""
-    cdef Py_ssize_t i, j, misses = 0
-    cdef double scale
-    with nogil:
-        for i in range(out.shape[0]):
-            scale = values[indptr[i]] / column_scale[indices[indptr[i]]] if indptr[i] < indptr[i + 1] else 1
-            out[i] = scale
-            for j in range(indptr[i], indptr[i + 1]):
-                misses += not fabs(scale * column_scale[indices[j]] - values[j]) <= tolerance * fabs(values[j])
-            if misses:
-                break
-    return misses == 0
+def assign_slots(const int32_t[::1] segment_bags, Py_ssize_t n_bags):
+    """`segment_slots` and `spill_bags`, as llpfast/core/members.py describes them."""
+    cdef Py_ssize_t segment, bag, n_spills = 0
+    cdef unsigned char[::1] taken = np.zeros(n_bags, np.uint8)
+    cdef int32_t[::1] slots = np.empty(segment_bags.shape[0], np.int32), spills = np.empty_like(slots.base)
+    for segment in range(segment_bags.shape[0]):
+        bag = spills[n_spills] = segment_bags[segment]
+        slots[segment] = <int32_t>(n_bags + n_spills if taken[bag] else bag)
+        n_spills += taken[bag]
+        taken[bag] = True
+    return slots.base, spills.base[:n_spills].copy()

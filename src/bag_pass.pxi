@@ -1,293 +1,356 @@
 # The middle of an evaluation: row scores -> per-bag sums, and back to row residuals.
 #
-# The (row, bag) pairs are listed bag by bag and cut into equal chunks, so a giant bag splits across threads and
-# tiny bags share a chunk. A chunk's scratch holds one line of CHUNK numbers per quantity, and loops run along it.
+# Threads take the bands of llpfast/core/members.py, and go through a band's (row, bag) pairs a chunk at a time. A
+# chunk's scratch holds one line of numbers per quantity, and loops run along it. So a giant bag splits across threads,
+# and tiny bags share a chunk.
 
 cdef enum:
-    CHUNK = 488  # at 512, lines 4 kB apart would compete for the same cache sets
+    CHUNK = 480
+    LINE = CHUNK + 16  # room to run a vector past the end; at 512, lines would compete for the same cache sets
+
+chunk_pairs = CHUNK
 
 
-cdef inline void _sigmoids(const double* score, double* negative, double* positive, Py_ssize_t n) noexcept nogil:
+cdef inline void _sigmoids(const floating* score, floating* negative, floating* positive, Py_ssize_t n) noexcept nogil:
     """sigmoid(-s) and sigmoid(s) (Eq. 6), each to full precision: 1 - sigmoid(s) would cancel."""
     cdef Py_ssize_t i
-    cdef double small, large
+    cdef floating s, small, large, zero = 0, one = 1
     for i in range(n):
-        small = exp_negative(-fabs(score[i]))
-        large = 1 / (1 + small)
+        s = score[i]
+        small = -s if s >= zero else s
+        small = exp_negative(small)
+        large = one / (one + small)
         small *= large
-        positive[i] = large if score[i] >= 0 else small
-        negative[i] = small if score[i] >= 0 else large
+        positive[i] = large if s >= zero else small
+        negative[i] = small if s >= zero else large
 
 
 cdef inline void _softmax(
-    double* score, double* probability, double* total, Py_ssize_t n_classes, Py_ssize_t n
+    floating* score, floating* probability, floating* total, Py_ssize_t n_classes, Py_ssize_t n
 ) noexcept nogil:
     """Section 3.1.2. Leaves each pair's largest score at zero, and the inverse normaliser in `total`."""
     cdef Py_ssize_t c, i
+    cdef floating one = 1
     for i in range(n):
         total[i] = score[i]
     for c in range(1, n_classes):
         for i in range(n):
-            total[i] = max(total[i], score[c * CHUNK + i])
+            total[i] = max(total[i], score[c * LINE + i])
     for c in range(n_classes):
         for i in range(n):
-            score[c * CHUNK + i] -= total[i]
-        for i in range(c * CHUNK, c * CHUNK + n):
-            probability[i] = exp_negative(score[i])
+            score[c * LINE + i] -= total[i]
+            probability[c * LINE + i] = exp_negative(score[c * LINE + i])
+    _sum_lines(probability, n_classes, total, n)
     for i in range(n):
-        total[i] = 0
+        total[i] = one / total[i]
     for c in range(n_classes):
-        for i in range(n):
-            total[i] += probability[c * CHUNK + i]
-    for i in range(n):
-        total[i] = 1 / total[i]
-    for c in range(n_classes):
-        for i in range(n):
-            probability[c * CHUNK + i] *= total[i]
+        _scale(probability + c * LINE, total, n)
 
+
+cdef inline void _sum_lines(const floating* lines, Py_ssize_t n_lines, floating* total, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    memcpy(total, lines, n * sizeof(floating))
+    for k in range(1, n_lines):
+        _add_to(total, lines + k * LINE, n)
+
+
+cdef inline void _scale(floating* line, const floating* factors, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        line[i] *= factors[i]
+
+
+cdef inline void _transpose_fixed(
+    floating* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    if pair_rows and loading:
+        for i in range(n):
+            for k in range(width):
+                lines[k * LINE + i] = rows[pair_rows[i] * width + k]
+    elif pair_rows:
+        for i in range(n):
+            for k in range(width):
+                rows[pair_rows[i] * width + k] += lines[k * LINE + i]
+    elif loading:
+        for i in range(n):
+            for k in range(width):
+                lines[k * LINE + i] = rows[i * width + k]
+    else:
+        for i in range(n):
+            for k in range(width):
+                rows[i * width + k] = lines[k * LINE + i]
+
+
+cdef flat_void _transpose(
+    floating* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
+) noexcept nogil:
+    """Between rows and lines. A row of several pairs gets their sum. Constant widths let the compiler use shuffles."""
+    if width == 1:
+        _transpose_fixed(rows, pair_rows, 1, lines, n, loading)
+    elif width == 3:
+        _transpose_fixed(rows, pair_rows, 3, lines, n, loading)
+    elif width == 4:
+        _transpose_fixed(rows, pair_rows, 4, lines, n, loading)
+    else:
+        _transpose_fixed(rows, pair_rows, width, lines, n, loading)
+
+
+# The type of a table by bag, which need not be that of the rows.
+ctypedef fused table_t:
+    float
+    double
 
 cdef struct Chunk:
-    Py_ssize_t first, n, first_bag, stop_bag
-    double* row_scores
-    double* score
-    double* probability
-    double* term  # what the bags sum: the probability, divided by exp(shift) where there is a shift
-    double* spare
+    Py_ssize_t first, n, n_segments
+    const int32_t* rows  # of the pairs, counted from the band's first; NULL if pair i is row i
+    const int32_t* starts
+    const int32_t* bags
+    const int32_t* slots
+
+
+cdef inline void _expand(const Chunk* chunk, const table_t* by_bag, Py_ssize_t width, floating* lines) noexcept nogil:
+    """Give each pair its bag's row of a table."""
+    cdef Py_ssize_t k, s
+    cdef const int32_t* starts = chunk.starts
+    cdef const int32_t* bags = chunk.bags
+    cdef Py_ssize_t first = chunk.first
+    for k in range(width):
+        for s in range(chunk.n_segments):
+            run_fill(lines + (k * LINE + starts[s] - first), starts[s + 1] - starts[s], by_bag[bags[s] * width + k])
+
+
+cdef inline void _reduce(
+    const Chunk* chunk, const floating* line, table_t* by_slot, Py_ssize_t width
+) noexcept nogil:
+    """Write each segment's sum of a line into one column of a table."""
+    cdef Py_ssize_t s
+    cdef const int32_t* starts = chunk.starts
+    for s in range(chunk.n_segments):
+        by_slot[chunk.slots[s] * width] = run_sum(line + (starts[s] - chunk.first), starts[s + 1] - starts[s])
+
+
+def merge_spills(floating[:, ::1] by_slot, const int32_t[::1] spill_bags, bint peaks):
+    """Fold the slots past the bags' own into them, in a fixed order."""
+    cdef Py_ssize_t i, k, n_bags = by_slot.shape[0] - spill_bags.shape[0]
+    cdef floating* own
+    with nogil:
+        for i in range(spill_bags.shape[0]):
+            for k in range(by_slot.shape[1]):
+                own = &by_slot[spill_bags[i], k]
+                own[0] = max(own[0], by_slot[n_bags + i, k]) if peaks else own[0] + by_slot[n_bags + i, k]
+    return by_slot.base[:n_bags]
+
+
+cdef inline void* _data(array) except? NULL:
+    return NULL if array is None else <void*><size_t>address(array)
 
 
 @final
 cdef class BagPass:
     """One set of row scores and bag parameters, ready for the forward and backward passes.
 
-    With C outputs and H factors, `z` is (n_rows, C + C H): X theta, then X F. `bias` is (n_bags, C) or has no
-    columns, and `factors` is M, (n_bags, C H). Bags sum C softmax probabilities, or sigmoid(-s) and sigmoid(s)
-    for each output.
+    With C outputs and H factors, `z` is (n_rows, C + C H): X theta, then X F. `per_bag` has z's dtype, and holds C
+    biases if `bag_bias`, then M's C H columns. Bags sum C softmax probabilities, or sigmoid(-s) and sigmoid(s) for
+    each output. All arrays are C-contiguous.
     """
 
-    cdef double[:, ::1] z
-    cdef const double[:, ::1] bias, factors
-    cdef const double[::1] intercept
-    cdef const int64_t[::1] bag_starts
-    cdef const int32_t[::1] pair_rows, row_starts, row_bags, row_pairs
-    cdef bint softmax, overlapping
+    cdef object members, z, owners
+    cdef const void* scores
+    cdef const void* per_bag
+    cdef const double* intercept
+    cdef const int32_t* pair_rows
+    cdef const int32_t* band_segments
+    cdef const int32_t* starts
+    cdef const int32_t* bags
+    cdef const int32_t* slots
+    cdef bint softmax, single
     cdef int n_threads
-    cdef Py_ssize_t n_bags, n_pairs, n_chunks, n_outputs, n_factors, n_sums
-    cdef double[:, :, ::1] scratch
+    cdef Py_ssize_t n_bands, band_rows, n_rows, width, n_outputs, n_factors, n_biases, n_per_bag, n_sums
+    # A thread's scratch starts with the lines of z. These say where its other lines start, and its band of rows.
+    cdef Py_ssize_t at_per_bag, at_probability, at_term, at_pull, at_spare, at_band, scratch_bytes
+    cdef char* scratch
 
-    def __init__(self, members, z, intercept, bias, factors, bint softmax, int n_threads):
-        self.bag_starts, self.pair_rows = members.bag_starts, members.pair_rows
-        self.row_starts, self.row_bags, self.row_pairs = members.row_starts, members.row_bags, members.row_pairs
-        self.z, self.intercept, self.bias, self.factors = z, intercept, bias, factors
-        self.softmax, self.n_threads = softmax, n_threads
-        self.overlapping = self.pair_rows is not None
-        self.n_bags = self.bag_starts.shape[0] - 1
-        self.n_pairs = self.bag_starts[self.n_bags]
-        self.n_chunks = (self.n_pairs + CHUNK - 1) // CHUNK
-        self.n_outputs = len(intercept)
-        self.n_factors = factors.shape[1] // self.n_outputs
+    def __init__(self, members, z, intercept, per_bag, bint softmax, int n_threads):
+        self.members, self.z, self.softmax, self.n_threads = members, z, softmax, n_threads
+        self.scores, self.per_bag, self.intercept = _data(z), _data(per_bag), <const double*>_data(intercept)
+        self.pair_rows = <const int32_t*>_data(members.pair_rows)
+        self.band_segments = <const int32_t*>_data(members.band_segments)
+        self.starts = <const int32_t*>_data(members.segment_starts)
+        self.bags = <const int32_t*>_data(members.segment_bags)
+        self.slots = <const int32_t*>_data(members.segment_slots)
+        self.n_bands, self.band_rows, self.n_rows = len(members.band_segments) - 1, members.band_rows, members.n_bagged
+        self.single, self.width, self.n_outputs = z.itemsize == 4, z.shape[1], len(intercept)
+        self.n_factors, self.n_per_bag = self.width // self.n_outputs - 1, per_bag.shape[1]
+        self.n_biases = self.n_per_bag - self.n_outputs * self.n_factors
         self.n_sums = self.n_outputs * (1 if softmax else 2)
-        self.scratch = np.empty((n_threads, z.shape[1] + 2 * self.n_sums + 2, CHUNK))
+        self.at_per_bag = self.width * LINE
+        self.at_probability = self.at_per_bag + self.n_per_bag * LINE
+        self.at_term = self.at_probability + self.n_sums * LINE
+        self.at_pull = self.at_term + self.n_sums * LINE
+        self.at_spare = self.at_pull + self.n_sums * LINE
+        self.at_band = self.at_spare + LINE
+        self.scratch_bytes = (self.at_band + (self.band_rows * self.width if self.pair_rows else 0)) * z.itemsize + 63 & -64
+        scratch = np.empty(n_threads * self.scratch_bytes + 64, np.uint8)
+        self.scratch = <char*>((<size_t>address(scratch) | 63) + 1)  # on a cache line
+        self.owners = intercept, per_bag, scratch
 
-    cdef inline Py_ssize_t bag_of(self, Py_ssize_t pair) noexcept nogil:
-        cdef Py_ssize_t middle, low = 0, high = self.n_bags
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.bag_starts[middle] <= pair else (low, middle)
-        return low
+    cdef inline Py_ssize_t find(self, Chunk* chunk, Py_ssize_t segment, Py_ssize_t stop) noexcept nogil:
+        """Describe the chunk that starts with `segment`, in a band that ends at `stop`. Returns the next segment."""
+        cdef Py_ssize_t end = segment + 1
+        chunk.first = self.starts[segment]
+        chunk.n = min(CHUNK, self.starts[stop] - chunk.first)
+        while self.starts[end] < chunk.first + chunk.n:
+            end += 1
+        chunk.n_segments = end - segment
+        chunk.rows = self.pair_rows + chunk.first if self.pair_rows else <const int32_t*>NULL
+        chunk.starts, chunk.bags, chunk.slots = self.starts + segment, self.bags + segment, self.slots + segment
+        return end
 
-    cdef inline (Py_ssize_t, Py_ssize_t) span(self, const Chunk* chunk, Py_ssize_t bag) noexcept nogil:
-        """Where a bag's pairs lie in the chunk."""
-        return max(self.bag_starts[bag] - chunk.first, 0), min(self.bag_starts[bag + 1] - chunk.first, chunk.n)
-
-    cdef inline double* target(
-        self, const Chunk* chunk, Py_ssize_t bag, double* per_bag, double* spill, Py_ssize_t width
-    ) noexcept nogil:
-        """A bag that began in an earlier chunk is that chunk's to write: later parts spill, and merge in order."""
-        if self.bag_starts[bag] < chunk.first:
-            return spill + chunk.first // CHUNK * width
-        return per_bag + bag * width
-
-    cdef void merge(self, double[:, ::1] per_bag, const double[:, ::1] spill, bint peaks) noexcept nogil:
-        cdef Py_ssize_t index, bag, k
-        for index in range(1, self.n_chunks):
-            bag = self.bag_of(index * CHUNK)
-            for k in range(per_bag.shape[1]):
-                per_bag[bag, k] = max(per_bag[bag, k], spill[index, k]) if peaks else per_bag[bag, k] + spill[index, k]
-
-    cdef Chunk load(self, Py_ssize_t index, int thread) noexcept nogil:
-        """Scores (Eq. 13, 15) and probabilities of a chunk's pairs."""
-        cdef Chunk chunk
-        cdef Py_ssize_t bag, c, h, i, k, low, high, width = self.z.shape[1]
-        cdef const double* z = &self.z[0, 0]
-        cdef double* line
-        cdef double* score
-        cdef double value
-        chunk.first = index * CHUNK
-        chunk.n = min(CHUNK, self.n_pairs - chunk.first)
-        chunk.first_bag = self.bag_of(chunk.first)
-        chunk.stop_bag = self.bag_of(chunk.first + chunk.n - 1) + 1
-        chunk.score = chunk.row_scores = <double*>((<size_t>&self.scratch[thread, 0, 0] | 63) + 1)  # on a cache line
-        chunk.term = chunk.probability = chunk.row_scores + width * CHUNK
-        chunk.spare = chunk.probability + 2 * self.n_sums * CHUNK
-        for k in range(width):
-            line = chunk.row_scores + k * CHUNK
-            value = self.intercept[k] if k < self.n_outputs else 0
-            if self.overlapping:
-                for i in range(chunk.n):
-                    line[i] = z[self.pair_rows[chunk.first + i] * width + k] + value
-            else:
-                for i in range(chunk.n):
-                    line[i] = z[(chunk.first + i) * width + k] + value
-        if self.bias.shape[1] or self.n_factors:
-            for bag in range(chunk.first_bag, chunk.stop_bag):
-                low, high = self.span(&chunk, bag)
-                for c in range(self.n_outputs):
-                    score = chunk.score + c * CHUNK
-                    value = self.bias[bag, c] if self.bias.shape[1] else 0
-                    for i in range(low, high):
-                        score[i] += value
-                    for h in range(c * self.n_factors, (c + 1) * self.n_factors):
-                        line = chunk.row_scores + (self.n_outputs + h) * CHUNK
-                        value = self.factors[bag, h]
-                        for i in range(low, high):
-                            score[i] += value * line[i]
+    cdef floating* load(self, const Chunk* chunk, floating* rows, floating* lines, const double* shift) noexcept nogil:
+        """Scores (Eq. 13, 15) and probabilities of a chunk's pairs. Returns the terms that the bags sum."""
+        cdef Py_ssize_t c, h, i, k, n = chunk.n
+        cdef floating* own = lines + self.at_per_bag
+        cdef floating* probability = lines + self.at_probability
+        cdef floating* term = lines + self.at_term
+        cdef floating* score
+        cdef floating intercept
+        _transpose(rows, chunk.rows, self.width, lines, n, True)
+        _expand(chunk, <const floating*>self.per_bag, self.n_per_bag, own)
+        for c in range(self.n_outputs):
+            score, intercept = lines + c * LINE, <floating>self.intercept[c]
+            for i in range(n if intercept else 0):
+                score[i] += intercept
+            if self.n_biases:
+                _add_to(score, own + c * LINE, n)
+            for h in range(c * self.n_factors, (c + 1) * self.n_factors):
+                for i in range(n):
+                    score[i] += own[(self.n_biases + h) * LINE + i] * lines[(self.n_outputs + h) * LINE + i]
+            if not self.softmax:
+                _sigmoids(score, probability + 2 * c * LINE, probability + (2 * c + 1) * LINE, n)
         if self.softmax:
-            _softmax(chunk.score, chunk.probability, chunk.spare, self.n_outputs, chunk.n)
-        else:
-            for c in range(self.n_outputs):
-                line = chunk.probability + 2 * c * CHUNK
-                _sigmoids(chunk.score + c * CHUNK, line, line + CHUNK, chunk.n)
-        return chunk
+            _softmax(lines, probability, lines + self.at_spare, self.n_outputs, n)
+        if not shift:
+            return probability
+        # The terms of a per-bag log-sum-exp, for when a whole bag's probabilities underflow.
+        _expand(chunk, shift, self.n_sums, term)
+        for k in range(self.n_sums):
+            for i in range(n):
+                term[k * LINE + i] = <floating>exp(self.log_probability(lines, k, i) - term[k * LINE + i])
+        return term
 
-    cdef double log_probability(self, const Chunk* chunk, Py_ssize_t k, Py_ssize_t i) noexcept nogil:
+    cdef floating log_probability(self, floating* lines, Py_ssize_t k, Py_ssize_t i) noexcept nogil:
         cdef double score
         if self.softmax:
-            return chunk.score[k * CHUNK + i] + log(chunk.spare[i])
-        score = chunk.score[k // 2 * CHUNK + i] * (1 if k % 2 else -1)
-        return min(score, 0) - log1p(exp(-fabs(score)))
+            return <floating>(lines[k * LINE + i] + log(lines[self.at_spare + i]))
+        score = lines[k // 2 * LINE + i] * (1 if k % 2 else -1)
+        return <floating>(min(score, 0) - log1p(exp(-fabs(score))))
 
-    cdef void rescale(self, Chunk* chunk, const double* shift) noexcept nogil:
-        """Terms of a per-bag log-sum-exp, for when a whole bag's probabilities underflow."""
-        cdef Py_ssize_t bag, k, i, low, high
-        chunk.term = chunk.probability + self.n_sums * CHUNK
-        for bag in range(chunk.first_bag, chunk.stop_bag):
-            low, high = self.span(chunk, bag)
+    cdef inline floating* rows_of(self, const Chunk* chunk, Py_ssize_t band, floating* z) noexcept nogil:
+        return z + (band * self.band_rows if chunk.rows else chunk.first) * self.width
+
+    cdef void sum_band(
+        self, Py_ssize_t band, floating* lines, const double* shift, bint peaks, double* out
+    ) noexcept nogil:
+        cdef Chunk chunk
+        cdef Py_ssize_t i, k, s, segment = self.band_segments[band], stop = self.band_segments[band + 1]
+        cdef floating* term
+        cdef double* peak
+        while segment < stop:
+            segment = self.find(&chunk, segment, stop)
+            term = self.load(&chunk, self.rows_of(&chunk, band, <floating*>self.scores), lines, shift)
             for k in range(self.n_sums):
-                for i in range(low, high):
-                    chunk.term[k * CHUNK + i] = exp(self.log_probability(chunk, k, i) - shift[bag * self.n_sums + k])
+                if not peaks:
+                    _reduce(&chunk, term + k * LINE, out + k, self.n_sums)
+                    continue
+                for s in range(chunk.n_segments):
+                    peak = out + chunk.slots[s] * self.n_sums + k
+                    for i in range(chunk.starts[s] - chunk.first, chunk.starts[s + 1] - chunk.first):
+                        peak[0] = max(peak[0], self.log_probability(lines, k, i))
 
-    cdef void reduce(self, Chunk chunk, const double* shift, bint peaks, double* out, double* spill) noexcept nogil:
-        cdef Py_ssize_t bag, k, i, low, high
-        cdef double* target
-        if shift:
-            self.rescale(&chunk, shift)
-        for bag in range(chunk.first_bag, chunk.stop_bag):
-            low, high = self.span(&chunk, bag)
-            target = self.target(&chunk, bag, out, spill, self.n_sums)
-            for k in range(self.n_sums):
-                if peaks:
-                    for i in range(low, high):
-                        target[k] = max(target[k], self.log_probability(&chunk, k, i))
-                else:
-                    target[k] = _sum(chunk.term + k * CHUNK + low, high - low)
-
-    def forward(self, const double[:, ::1] shift=None, bint peaks=False):
+    def forward(self, shift=None, bint peaks=False):
         """Each bag's sums of probability / exp(shift); or, with `peaks`, its largest log-probabilities."""
-        result = np.zeros((self.n_bags, self.n_sums))
-        cdef double[:, ::1] out = result, spill = np.zeros((self.n_chunks, self.n_sums))
-        if peaks:
-            out[:] = -INFINITY
-            spill[:] = -INFINITY
-        cdef const double* shifts = &shift[0, 0] if shift is not None else <const double*>NULL
-        cdef Py_ssize_t index
-        for index in prange(self.n_chunks, nogil=True, schedule="guided", num_threads=self.n_threads):
-            self.reduce(self.load(index, threadid()), shifts, peaks, &out[0, 0], &spill[0, 0])
-        self.merge(out, spill, peaks)
-        return result
+        shape = self.members.n_slots, self.n_sums
+        result = np.full(shape, -INFINITY) if peaks else self.members.table(self.n_sums, np.float64)
+        cdef double* out = <double*>_data(result)
+        cdef const double* shifts = <const double*>_data(shift)
+        cdef Py_ssize_t band
+        for band in prange(self.n_bands, nogil=True, schedule="guided", num_threads=self.n_threads):
+            if self.single:
+                self.sum_band(band, <float*>(self.scratch + threadid() * self.scratch_bytes), shifts, peaks, out)
+            else:
+                self.sum_band(band, <double*>(self.scratch + threadid() * self.scratch_bytes), shifts, peaks, out)
+        return merge_spills(result, self.members.spill_bags, peaks)
 
     cdef void differentiate(
-        self, Chunk chunk, const double* slopes, const double* shift, double* errors, double* out, double* spill
+        self, const Chunk* chunk, floating* lines, floating* term, const double* slopes, floating* by_slot
     ) noexcept nogil:
-        """e_{u,i} (Eq. 10) of a chunk's pairs, and from it the gradients of bag bias (Eq. 14) and M (Eq. 16)."""
-        cdef Py_ssize_t bag, c, h, i, k, low, high, n_outputs = self.n_outputs
-        cdef const double* p = chunk.probability
-        cdef double* pull = chunk.probability + self.n_sums * CHUNK
-        cdef double* e
-        cdef double* target
-        cdef double slope
-        if shift:
-            self.rescale(&chunk, shift)
-        for bag in range(chunk.first_bag, chunk.stop_bag):
-            low, high = self.span(&chunk, bag)
-            for k in range(self.n_sums):
-                slope = slopes[bag * self.n_sums + k]
-                for i in range(k * CHUNK + low, k * CHUNK + high):
-                    pull[i] = slope * chunk.term[i]
+        """Turn the lines of z into its gradient: e_{u,i} (Eq. 10) and e M. Sum those of bias and M (Eq. 14, 16)."""
+        cdef Py_ssize_t c, h, i, k, n = chunk.n
+        cdef floating* p = lines + self.at_probability
+        cdef floating* pull = lines + self.at_pull
+        cdef floating* total = lines + self.at_spare
+        cdef floating* e
+        cdef floating* line
+        _expand(chunk, slopes, self.n_sums, pull)
+        for k in range(self.n_sums):
+            _scale(pull + k * LINE, term + k * LINE, n)
         if self.softmax:
-            memset(chunk.spare, 0, CHUNK * sizeof(double))
-            for c in range(n_outputs):
-                for i in range(chunk.n):
-                    chunk.spare[i] += pull[c * CHUNK + i]
-        for c in range(n_outputs):
-            e = chunk.score + c * CHUNK
+            _sum_lines(pull, self.n_sums, total, n)
+        for c in range(self.n_outputs):
+            e = lines + c * LINE
             if self.softmax:
-                for i in range(chunk.n):
-                    e[i] = pull[c * CHUNK + i] - p[c * CHUNK + i] * chunk.spare[i]
+                for i in range(n):
+                    e[i] = pull[c * LINE + i] - p[c * LINE + i] * total[i]
             else:
-                k = 2 * c * CHUNK
-                for i in range(chunk.n):
-                    e[i] = pull[k + CHUNK + i] * p[k + i] - pull[k + i] * p[k + CHUNK + i]
-            for i in range(chunk.n):
-                errors[(chunk.first + i) * n_outputs + c] = e[i]
-        for bag in range(chunk.first_bag, chunk.stop_bag):
-            low, high = self.span(&chunk, bag)
-            target = self.target(&chunk, bag, out, spill, self.z.shape[1])
-            for c in range(n_outputs):
-                e = chunk.score + c * CHUNK + low
-                target[c] = _sum(e, high - low)
-                for h in range(n_outputs + c * self.n_factors, n_outputs + (c + 1) * self.n_factors):
-                    target[h] = _dot(e, chunk.row_scores + h * CHUNK + low, high - low)
+                k = 2 * c * LINE
+                for i in range(n):
+                    e[i] = pull[k + LINE + i] * p[k + i] - pull[k + i] * p[k + LINE + i]
+            if self.n_biases:
+                _reduce(chunk, e, by_slot + c, self.n_per_bag)
+            for h in range(c * self.n_factors, (c + 1) * self.n_factors):
+                line = lines + (self.n_outputs + h) * LINE
+                _scale(line, e, n)
+                _reduce(chunk, line, by_slot + self.n_biases + h, self.n_per_bag)
+                for i in range(n):
+                    line[i] = e[i] * lines[self.at_per_bag + (self.n_biases + h) * LINE + i]
 
-    def backward(self, const double[:, ::1] slopes, const double[:, ::1] shift):
-        """From the loss's slope in each sum, overwrite `z` with its gradient; return that in (bias, factors) per bag."""
-        cdef Py_ssize_t index, width = self.z.shape[1]
-        cdef bint direct = not self.overlapping and not self.n_factors
-        cdef double[:, ::1] errors = self.z if direct else np.empty((self.n_pairs, self.n_outputs))
-        result = np.zeros((self.n_bags, width))
-        cdef double[:, ::1] out = result, spill = np.zeros((self.n_chunks, width))
-        cdef const double* shifts = &shift[0, 0] if shift is not None else <const double*>NULL
-        for index in prange(self.n_chunks, nogil=True, schedule="guided", num_threads=self.n_threads):
-            self.differentiate(
-                self.load(index, threadid()), &slopes[0, 0], shifts, &errors[0, 0], &out[0, 0], &spill[0, 0]
-            )
-        self.merge(out, spill, False)
-        if direct:
-            self.z[self.n_pairs:] = 0
-            return result
-        for index in prange(0, self.z.shape[0], CHUNK, nogil=True, schedule="guided", num_threads=self.n_threads):
-            # Constant sizes unroll the loops for the paper's two-class models.
-            if width == 1:
-                self.collect(&errors[0, 0], index, 1, 0)
-            elif width == 4 and self.n_outputs == 1:
-                self.collect(&errors[0, 0], index, 1, 3)
-            else:
-                self.collect(&errors[0, 0], index, self.n_outputs, self.n_factors)
-        return result
-
-    cdef inline void collect(
-        self, const double* errors, Py_ssize_t first, Py_ssize_t n_outputs, Py_ssize_t n_factors
+    cdef void differentiate_band(
+        self, Py_ssize_t band, floating* lines, const double* slopes, const double* shift, floating* by_slot,
+        double* by_output,
     ) noexcept nogil:
-        """Add up the pairs of each row of a chunk: e for theta (Eq. 11), and e M for F (Eq. 16)."""
-        cdef Py_ssize_t row, c, h, j, width = n_outputs * (1 + n_factors)
-        cdef double e
-        cdef double* out
-        for row in range(first, min(first + CHUNK, self.z.shape[0])):
-            out = &self.z[row, 0]
-            for c in range(width):
-                out[c] = 0
-            for j in range(self.row_starts[row], self.row_starts[row + 1]):
-                for c in range(n_outputs):
-                    e = errors[(self.row_pairs[j] if self.overlapping else j) * n_outputs + c]
-                    out[c] += e
-                    for h in range(c * n_factors, (c + 1) * n_factors):
-                        out[n_outputs + h] += e * self.factors[self.row_bags[j], h]
+        cdef Chunk chunk
+        cdef Py_ssize_t c, segment = self.band_segments[band], stop = self.band_segments[band + 1]
+        cdef size_t n_bytes = min(self.band_rows, self.n_rows - band * self.band_rows) * self.width * sizeof(floating)
+        cdef floating* rows = NULL
+        # Where bags overlap, a row's scores are needed until its last pair.
+        cdef floating* pending = lines + self.at_band
+        if self.pair_rows:
+            memset(pending, 0, n_bytes)
+        while segment < stop:
+            segment = self.find(&chunk, segment, stop)
+            rows = self.rows_of(&chunk, band, <floating*>self.scores)
+            self.differentiate(&chunk, lines, self.load(&chunk, rows, lines, shift), slopes, by_slot)
+            for c in range(self.n_outputs):
+                by_output[c] += run_sum(lines + c * LINE, chunk.n)
+            _transpose(pending if self.pair_rows else rows, chunk.rows, self.width, lines, chunk.n, False)
+        if self.pair_rows:
+            memcpy(rows, pending, n_bytes)
+
+    def backward(self, slopes, shift):
+        """From the loss's slope in each sum, overwrite `z` with its gradient. Returns those of intercept and `per_bag`."""
+        result, totals = self.members.table(self.n_per_bag, self.z.dtype), np.zeros((self.n_bands, self.n_outputs))
+        cdef void* by_slot = <void*>_data(result)
+        cdef double* by_band = <double*>_data(totals)
+        cdef const double* pulls = <const double*>_data(slopes)
+        cdef const double* shifts = <const double*>_data(shift)
+        cdef char* lines
+        cdef Py_ssize_t band
+        for band in prange(self.n_bands, nogil=True, schedule="guided", num_threads=self.n_threads):
+            lines = self.scratch + threadid() * self.scratch_bytes
+            if self.single:
+                self.differentiate_band(band, <float*>lines, pulls, shifts, <float*>by_slot, by_band + band * self.n_outputs)
+            else:
+                self.differentiate_band(band, <double*>lines, pulls, shifts, <double*>by_slot, by_band + band * self.n_outputs)
+        self.z[self.n_rows:] = 0
+        return totals.sum(axis=0), merge_spills(result, self.members.spill_bags, False)

@@ -12,6 +12,7 @@ from llpfast._runtime import address
 
 cdef extern from "simd.h" nogil:
     enum: VECTOR_BYTES
+    ctypedef void flat_void
     ctypedef struct f64x1:
         pass
     ctypedef struct f64x2:
@@ -19,6 +20,14 @@ cdef extern from "simd.h" nogil:
     ctypedef struct f64x4:
         pass
     ctypedef struct f64xN:
+        pass
+    ctypedef struct f32x1:
+        pass
+    ctypedef struct f32x2:
+        pass
+    ctypedef struct f32x4:
+        pass
+    ctypedef struct f32x8:
         pass
     ctypedef struct f32xN:
         pass
@@ -28,7 +37,10 @@ cdef extern from "simd.h" nogil:
     void lanes_add(...)
     void lanes_add_scaled(...)
     void touch(const char* address)
-    double exp_negative(double x)
+    # These take float or double, and the first two return the same.
+    double exp_negative(...)
+    double run_sum(...)
+    void run_fill(...)
 
 include "vectors.pxi"
 include "products.pxi"

@@ -1,13 +1,28 @@
 # The sparse products over tiles: X W gathers along each line, and X' R scatters along it.
 
-vector_bytes = VECTOR_BYTES
+cdef enum:
+    GROUP = 4  # lines of one length that are swept together
+    HOT = 4096  # columns whose float32 sums are set aside after each tile, so that their rounding does not pile up
+
+ctypedef fused single_t:
+    f32x1
+    f32x2
+    f32x4
+    f32x8
+    f32xN
 
 ctypedef fused lanes_t:
     f64x1
     f64x2
     f64x4
     f64xN
+    f32x1
+    f32x2
+    f32x4
+    f32x8
     f32xN
+
+vector_bytes, hot_columns = VECTOR_BYTES, HOT
 
 # A char pointer stands for "all ones": nothing is read through it.
 ctypedef fused value_t:
@@ -16,7 +31,7 @@ ctypedef fused value_t:
     double
 
 cdef struct Tile:
-    int64_t first_line, n_lines, first_entry, n_entries, first_input, n_inputs
+    int64_t first_header, n_headers, first_entry, n_entries, first_input, n_inputs
 
 cdef struct Task:
     # A task that shares its outputs with others adds into its own slot; the rest have slot -1.
@@ -26,7 +41,7 @@ cdef struct Merge:
     int64_t first_output, n_outputs, offset, first_slot, n_slots
 
 cdef struct Layout:
-    const uint16_t* lines
+    const uint16_t* headers
     const uint16_t* entries
     const char* values
     int value_size
@@ -36,80 +51,84 @@ cdef struct Layout:
 cdef inline void _add(lanes_t* total, const lanes_t* x, const value_t* values, Py_ssize_t i) noexcept nogil:
     if value_t is char:
         lanes_add(total[0], x[0])
-    elif lanes_t is f32xN:
+    elif lanes_t in single_t:
         lanes_add_scaled(total[0], x[0], <float>values[i])
     else:
         lanes_add_scaled(total[0], x[0], <double>values[i])
 
 
-cdef inline void _gather(
-    const uint16_t* entries, const value_t* values, Py_ssize_t n, const lanes_t* x, lanes_t* out
+cdef inline void _step(
+    lanes_t* row, lanes_t* column, const value_t* values, Py_ssize_t i, bint transposed
 ) noexcept nogil:
-    cdef lanes_t a = out[0], b, c, d
-    cdef Py_ssize_t i = 0
-    if n >= 4:
-        # Four sums, since one would wait on each addition.
-        lanes_clear(b)
-        c = d = b
-        while i + 4 <= n:
-            _add(&a, x + entries[i], values, i)
-            _add(&b, x + entries[i + 1], values, i + 1)
-            _add(&c, x + entries[i + 2], values, i + 2)
-            _add(&d, x + entries[i + 3], values, i + 3)
-            i += 4
-        lanes_add(a, b)
-        lanes_add(c, d)
-        lanes_add(a, c)
-    if n & 2:
-        _add(&a, x + entries[i], values, i)
-        _add(&a, x + entries[i + 1], values, i + 1)
-    if n & 1:
-        _add(&a, x + entries[n - 1], values, n - 1)
-    out[0] = a
+    if transposed:
+        _add(column, row, values, i)
+    else:
+        _add(row, column, values, i)
 
 
-cdef inline void _scatter(
-    const uint16_t* entries, const value_t* values, Py_ssize_t n, const lanes_t* x, lanes_t* out
+cdef inline void _sweep_lines(
+    const uint16_t* ids, const uint16_t* entries, const value_t* values, Py_ssize_t n,
+    lanes_t* rows, lanes_t* columns, Py_ssize_t n_lines, bint transposed,
 ) noexcept nogil:
-    cdef lanes_t own = x[0]
-    cdef Py_ssize_t i = 0, j
+    """One line of n entries, or GROUP of them. Either way there are four sums, since one would wait on each addition."""
+    cdef lanes_t[GROUP] own
+    cdef Py_ssize_t i = 0, j, line
     cdef uint64_t four
+    cdef bint spread = n_lines == 1 and not transposed
+    for line in range(GROUP):
+        lanes_clear(own[line])
+    for line in range(n_lines):
+        own[line] = rows[ids[line]]
     while i + 4 <= n:
-        # One load for four indices leaves the load units to the sums.
-        memcpy(&four, entries + i, 8)
-        for j in range(4):
-            _add(out + <uint16_t>(four >> 16 * j), &own, values, i + j)
+        for line in range(n_lines):
+            # One load for four indices leaves the load units to the sums.
+            memcpy(&four, entries + line * n + i, 8)
+            for j in range(4):
+                _step(&own[j if spread else line], columns + <uint16_t>(four >> 16 * j), values, line * n + i + j, transposed)
         i += 4
-    if n & 2:
-        _add(out + entries[i], &own, values, i)
-        _add(out + entries[i + 1], &own, values, i + 1)
-    if n & 1:
-        _add(out + entries[n - 1], &own, values, n - 1)
+    while i < n:
+        for line in range(n_lines):
+            _step(&own[line], columns + entries[line * n + i], values, line * n + i, transposed)
+        i += 1
+    if spread:
+        lanes_add(own[0], own[1])
+        lanes_add(own[2], own[3])
+        lanes_add(own[0], own[2])
+    if not transposed:
+        for line in range(n_lines):
+            rows[ids[line]] = own[line]
 
 
 cdef inline void _sweep(
     const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out, bint transposed
 ) noexcept nogil:
-    cdef const uint16_t* line = layout.lines + 2 * tile.first_line
-    cdef const uint16_t* stop = line + 2 * tile.n_lines
-    cdef const uint16_t* entries = layout.entries + tile.first_entry
-    cdef Py_ssize_t n
+    cdef const uint16_t* ids = layout.headers + tile.first_header
+    cdef const uint16_t* stop = ids + tile.n_headers
+    cdef const uint16_t* run_end
+    cdef const uint16_t* entries = layout.entries
+    cdef lanes_t* rows = <lanes_t*>x if transposed else out
+    cdef lanes_t* columns = out if transposed else <lanes_t*>x
+    cdef Py_ssize_t n, entry = tile.first_entry
+    while ids < stop:
+        n, run_end = ids[0] + 1, ids + 2 + ids[1]
+        ids += 2
+        while ids + GROUP <= run_end:
+            _sweep_lines(ids, entries + entry, _from(values, entry), n, rows, columns, GROUP, transposed)
+            ids += GROUP
+            entry += GROUP * n
+        while ids < run_end:
+            _sweep_lines(ids, entries + entry, _from(values, entry), n, rows, columns, 1, transposed)
+            ids += 1
+            entry += n
+
+
+cdef inline const value_t* _from(const value_t* values, Py_ssize_t entry) noexcept nogil:
     if value_t is not char:
-        values += tile.first_entry
-    x += tile.first_input
-    while line < stop:
-        n = line[1] + 1
-        if transposed:
-            _scatter(entries, values, n, x + line[0], out)
-        else:
-            _gather(entries, values, n, x, out + line[0])
-        line += 2
-        entries += n
-        if value_t is not char:
-            values += n
+        values += entry
+    return values
 
 
-cdef inline void _sweep_direction(
+cdef flat_void _sweep_direction(
     const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out
 ) noexcept nogil:
     if layout.transposed:
@@ -132,7 +151,16 @@ cdef void _sweep_tile(
 ) noexcept nogil:
     """Pick the sweep that is compiled for this width, kind of value and direction."""
     if floating is float:
-        _sweep_values(tile, layout, <const f32xN*>x, <f32xN*>out)
+        if width == 1:
+            _sweep_values(tile, layout, <const f32x1*>x, <f32x1*>out)
+        elif width == 2:
+            _sweep_values(tile, layout, <const f32x2*>x, <f32x2*>out)
+        elif width == 4:
+            _sweep_values(tile, layout, <const f32x4*>x, <f32x4*>out)
+        elif width == 8:
+            _sweep_values(tile, layout, <const f32x8*>x, <f32x8*>out)
+        else:
+            _sweep_values(tile, layout, <const f32xN*>x, <f32xN*>out)
     elif width == 1:
         _sweep_values(tile, layout, <const f64x1*>x, <f64x1*>out)
     elif width == 2:
@@ -184,7 +212,7 @@ cdef inline void _move_fixed(
                 row[j] = packed[i * width + j] * scale
 
 
-cdef inline void _move(
+cdef flat_void _move(
     floating* operand, floating* packed, Side side, Py_ssize_t first, Py_ssize_t n, Py_ssize_t width, bint packing
 ) noexcept nogil:
     """Copy `n` rows between an operand and its packed form. Constant widths let the compiler drop the inner loop."""
@@ -193,7 +221,9 @@ cdef inline void _move(
         _move_fixed(operand, packed, &side, first, n, 1, 1, packing)
     elif side.n_columns == width == 4:
         _move_fixed(operand, packed, &side, first, n, 4, 4, packing)
-    elif side.n_columns == widest:
+    elif side.n_columns == 3 and width == 4:
+        _move_fixed(operand, packed, &side, first, n, 4, 3, packing)
+    elif side.n_columns == width == widest:
         _move_fixed(operand, packed, &side, first, n, widest, widest, packing)
     else:
         _move_fixed(operand, packed, &side, first, n, width, side.n_columns, packing)
@@ -210,19 +240,20 @@ def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, in
 def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out):
     """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
 
-    `scratch` has one accumulator for each thread and then one for each of the layout's slots.
+    `scratch` has one accumulator for each thread and then one for each of the layout's slots. Each has room for
+    the outputs of a task and `hot_columns` more.
     """
     schedule = tiled.backward if transposed else tiled.forward
     cdef const int64_t[:, ::1] tiles = schedule.tiles, tasks = schedule.tasks, merges = schedule.merges
     cdef Layout layout
-    layout.lines = <const uint16_t*><size_t>address(tiled.lines)
+    layout.headers = <const uint16_t*><size_t>address(tiled.headers)
     layout.entries = <const uint16_t*><size_t>address(tiled.entries)
     layout.values = <const char*><size_t>address(tiled.values)
     layout.value_size = tiled.values.itemsize if tiled.values.size else 0
     layout.transposed = transposed
     cdef int n_threads = scratch.shape[0] - schedule.n_slots
     cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
-    cdef Py_ssize_t i, j, k, width = packed.shape[1]
+    cdef Py_ssize_t i, j, n_hot, width = packed.shape[1]
     cdef Py_ssize_t per_band = schedule.per_band
     cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
     cdef const Task* task
@@ -233,20 +264,23 @@ def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, 
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         task = <const Task*>&tasks[i, 0]
         total = &scratch[threadid() if task.slot < 0 else n_threads + task.slot, 0, 0]
-        memset(total, 0, task.n_outputs * width * sizeof(floating))
+        part = total + task.n_outputs * width
+        n_hot = min(HOT, task.n_outputs) * width if sizeof(floating) == 4 and transposed and not task.first_output else 0
+        memset(total, 0, (task.n_outputs * width + n_hot) * sizeof(floating))
         for j in range(task.n_tiles):
             tile = <const Tile*>&tiles[task.first_tile + j, 0]
             if not fetched[threadid(), j + task.first_tile % per_band]:
                 fetched[threadid(), j + task.first_tile % per_band] = True
                 _fetch(tile, <const char*>&packed[0, 0], width * sizeof(floating))
-            _sweep_tile(tile, &layout, &packed[0, 0], total, width)
+            _sweep_tile(tile, &layout, &packed[tile.first_input, 0], total, width)
+            _add_to(part, total, n_hot)
+            memset(total, 0, n_hot * sizeof(floating))
+        _add_to(total, part, n_hot)
         if task.slot < 0:
             _move(&out[0, 0], total, side, task.first_output, task.n_outputs, width, False)
     for i in prange(merges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         merge = <const Merge*>&merges[i, 0]
         total = &scratch[n_threads + merge.first_slot, merge.offset, 0]
         for j in range(1, merge.n_slots):
-            part = &scratch[n_threads + merge.first_slot + j, merge.offset, 0]
-            for k in range(merge.n_outputs * width):
-                total[k] += part[k]
+            _add_to(total, &scratch[n_threads + merge.first_slot + j, merge.offset, 0], merge.n_outputs * width)
         _move(&out[0, 0], total, side, merge.first_output, merge.n_outputs, width, False)

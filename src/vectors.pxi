@@ -3,108 +3,137 @@
 cdef enum:
     PIECE = 2048
     LANES = VECTOR_BYTES // 8
+    ROWS = 4  # of a basis that are read at once, since one stream from memory leaves most of its bandwidth idle
 
 
-cdef inline void _add_products(f64xN* total, const floating* x, const double* y, Py_ssize_t i) noexcept nogil:
-    cdef f64xN values
+cdef inline void _add_to(floating* total, const floating* part, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        total[i] += part[i]
+
+
+cdef inline void _widen(f64xN* out, const floating* x) noexcept nogil:
     if floating is float:
-        values = lanes_widen(x + i)
+        out[0] = lanes_widen(x)
     else:
-        values = (<const f64xN*>(x + i))[0]
-    if y:
-        lanes_add_scaled(total[0], values, (<const f64xN*>(y + i))[0])
-    else:
-        lanes_add(total[0], values)
+        out[0] = (<const f64xN*>x)[0]
 
 
-cdef inline double _dot(const floating* x, const double* y, Py_ssize_t n) noexcept nogil:
-    """The inner product in float64, or the sum of x if y is NULL."""
-    cdef f64xN a, b
-    cdef double total = 0
-    cdef Py_ssize_t i = 0, j
-    if n >= 2 * LANES:
-        lanes_clear(a)
-        lanes_clear(b)
-        while i + 2 * LANES <= n:
-            _add_products(&a, x, y, i)
-            _add_products(&b, x, y, i + LANES)
-            i += 2 * LANES
-        lanes_add(a, b)
+cdef inline void _dots(
+    const floating* rows, Py_ssize_t stride, Py_ssize_t n_rows, const floating* y, Py_ssize_t n, double* out
+) noexcept nogil:
+    """The inner products of y with up to ROWS rows, in float64."""
+    cdef f64xN[ROWS] totals
+    cdef f64xN own, other
+    cdef Py_ssize_t i = 0, j, row
+    for row in range(n_rows):
+        lanes_clear(totals[row])
+    while i + LANES <= n:
+        _widen(&own, y + i)
+        for row in range(n_rows):
+            _widen(&other, rows + row * stride + i)
+            lanes_add_scaled(totals[row], other, own)
+        i += LANES
+    for row in range(n_rows):
+        out[row] = 0
         for j in range(LANES):
-            total += lanes_get(a, j)
-    for j in range(i, n):
-        total += x[j] * y[j] if y else x[j]
-    return total
-
-
-cdef inline double _sum(const double* x, Py_ssize_t n) noexcept nogil:
-    return _dot(x, NULL, n)
+            out[row] += lanes_get(totals[row], j)
+        for j in range(i, n):
+            out[row] += <double>rows[row * stride + j] * y[j]
 
 
 cdef inline Py_ssize_t _pieces(Py_ssize_t n) noexcept nogil:
     return (n + PIECE - 1) // PIECE
 
 
-def add_ridge(const double[::1] gradient, const double[::1] x, double alpha, double[::1] out, int n_threads):
+def add_ridge(const floating[::1] gradient, const floating[::1] x, double alpha, floating[::1] out, int n_threads):
     """Write gradient + alpha x, and return alpha |x|^2 / 2 (Eq. 9, 11)."""
     cdef Py_ssize_t piece, first, i, n = x.shape[0]
     cdef double[::1] squares = np.empty(_pieces(n))
+    cdef double total = 0
     for piece in prange(_pieces(n), nogil=True, schedule="static", num_threads=n_threads):
         first = piece * PIECE
         for i in range(first, min(first + PIECE, n)):
-            out[i] = gradient[i] + alpha * x[i]
-        squares[piece] = _dot(&x[first], &x[first], min(PIECE, n - first))
-    return alpha * np.sum(squares) / 2
+            out[i] = gradient[i] + <floating>alpha * x[i]
+        _dots(&x[first], 0, 1, &x[first], min(PIECE, n - first), &squares[piece])
+    for piece in range(_pieces(n)):
+        total += squares[piece]
+    return alpha * total / 2
 
 
-def largest(const double[::1] x, int n_threads):
+cdef inline double _peak(const floating* x, Py_ssize_t n) noexcept nogil:
+    """Magnitudes order as their bit patterns do, with NaN last, and an integer maximum vectorises."""
+    cdef Py_ssize_t i
+    cdef floating magnitude
+    if floating is float:
+        narrow = <int32_t>0
+        for i in range(n):
+            narrow = max(narrow, (<const int32_t*>x)[i] & 0x7FFFFFFF)
+        memcpy(&magnitude, &narrow, 4)
+    else:
+        wide = <int64_t>0
+        for i in range(n):
+            wide = max(wide, (<const int64_t*>x)[i] & <int64_t>0x7FFFFFFFFFFFFFFF)
+        memcpy(&magnitude, &wide, 8)
+    return magnitude
+
+
+def largest(const floating[::1] x, int n_threads):
     """max |x|, or NaN if x holds one."""
-    cdef Py_ssize_t piece, i, n = x.shape[0]
-    cdef const int64_t* bits = <const int64_t*>&x[0]
-    cdef int64_t peak
-    cdef int64_t[::1] peaks = np.empty(_pieces(n), np.int64)
+    cdef Py_ssize_t piece, n = x.shape[0]
+    cdef double[::1] peaks = np.empty(_pieces(n))
     for piece in prange(_pieces(n), nogil=True, schedule="static", num_threads=n_threads):
-        # Magnitudes order as their bit patterns do, and an integer maximum vectorises.
-        peak = 0
-        for i in range(piece * PIECE, min((piece + 1) * PIECE, n)):
-            peak = max(peak, bits[i] & <int64_t>0x7FFFFFFFFFFFFFFF)
-        peaks[piece] = peak
-    return float(np.max(peaks).view(np.float64))
+        peaks[piece] = _peak(&x[piece * PIECE], min(PIECE, n - piece * PIECE))
+    return _peak(&peaks[0], _pieces(n))
 
 
-def append_vector(float[:, ::1] basis, const double[::1] x, double scale, int n_threads):
+def append_vector(const floating[::1] x, double scale, float[:, ::1] basis, int n_threads):
     """Store scale * x as the basis's last row, and return its inner product with every row."""
-    cdef Py_ssize_t piece, first, size, i, n = x.shape[0], last = basis.shape[0] - 1
-    cdef double[:, ::1] products = np.empty((_pieces(n), last + 1))
-    cdef double[:, ::1] rounded = np.empty((n_threads, PIECE))
-    cdef double* mine
+    cdef Py_ssize_t piece, first, size, i, row, n = x.shape[0], n_rows = basis.shape[0]
+    products = np.empty((_pieces(n), n_rows))
+    cdef double[:, ::1] out = products
+    cdef float* stored
     for piece in prange(_pieces(n), nogil=True, schedule="static", num_threads=n_threads):
         first = piece * PIECE
         size = min(PIECE, n - first)
-        mine = &rounded[threadid(), 0]
+        stored = &basis[n_rows - 1, first]
         for i in range(size):
-            basis[last, first + i] = <float>(scale * x[first + i])
-        for i in range(size):
-            mine[i] = basis[last, first + i]
-        for i in range(last + 1):
-            products[piece, i] = _dot(&basis[i, first], mine, size)
-    return np.sum(products, axis=0)
+            stored[i] = <float>(scale * x[first + i])
+        for row in range(0, n_rows - ROWS + 1, 4):
+            _dots(&basis[row, first], n, ROWS, stored, size, &out[piece, row])
+        for row in range(n_rows - n_rows % ROWS, n_rows):
+            _dots(&basis[row, first], n, 1, stored, size, &out[piece, row])
+    return products.sum(axis=0)
 
 
-def combine(const double[::1] start, const double[::1] weights, const float[:, ::1] basis, double[::1] out, int n_threads):
-    """Write start + weights @ basis, in float64."""
-    cdef Py_ssize_t piece, first, stop, i, row, n = start.shape[0], n_rows = weights.shape[0]
-    cdef double a, b, c, d
+cdef inline void _combine_piece(
+    const floating* start, const double* weights, const float* rows, Py_ssize_t stride, Py_ssize_t n_rows,
+    floating* out, Py_ssize_t n,
+) noexcept nogil:
+    cdef double[PIECE] total
+    cdef double step
+    cdef Py_ssize_t i, j, row
+    for i in range(n):
+        total[i] = start[i]
+    for row in range(0, n_rows - ROWS + 1, 4):
+        for i in range(n):
+            step = 0
+            for j in range(ROWS):
+                step += weights[row + j] * rows[(row + j) * stride + i]
+            total[i] += step
+    for row in range(n_rows - n_rows % ROWS, n_rows):
+        for i in range(n):
+            total[i] += weights[row] * rows[row * stride + i]
+    for i in range(n):
+        out[i] = <floating>total[i]
+
+
+def combine(
+    const floating[::1] start, const double[::1] weights, const float[:, ::1] basis, floating[::1] out, int n_threads
+):
+    """Write start + weights @ basis, summed in float64."""
+    cdef Py_ssize_t piece, first, n = start.shape[0], n_rows = weights.shape[0]
+    cdef const double* factors = &weights[0] if n_rows else <const double*>NULL
     for piece in prange(_pieces(n), nogil=True, schedule="static", num_threads=n_threads):
         first = piece * PIECE
-        stop = min(first + PIECE, n)
-        for i in range(first, stop):
-            out[i] = start[i]
-        for row in range(0, n_rows - 3, 4):
-            a, b, c, d = weights[row], weights[row + 1], weights[row + 2], weights[row + 3]
-            for i in range(first, stop):
-                out[i] += (a * basis[row, i] + b * basis[row + 1, i]) + (c * basis[row + 2, i] + d * basis[row + 3, i])
-        for row in range(n_rows - n_rows % 4, n_rows):
-            a = weights[row]
-            for i in range(first, stop):
-                out[i] += a * basis[row, i]
+        _combine_piece(&start[first], factors, &basis[0, first], n, n_rows, &out[first], min(PIECE, n - first))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from llpfast.core.checks import check_matrix
-from llpfast.core.matrix import Matrix, SparseMatrix, prepare_matrix
+from llpfast.core.columns import ColumnMap
+from llpfast.core.matrix import Matrix, prepare_matrix
 from llpfast.core.members import Members, arrange_members
 
 
@@ -25,7 +26,7 @@ class Block:
 
     @classmethod
     def build(cls, X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> "Block":
-        rows, members = arrange_members(membership, all_rows)
+        rows, members = arrange_members(membership, all_rows, n_threads)
         return cls(prepare_matrix(X, rows, n_threads), members, rows)
 
     def unsort(self, values: np.ndarray, n_rows: int) -> np.ndarray:
@@ -54,9 +55,13 @@ class Data(ABC):
     def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         """The per-row results of `function(block, *args)`, in X's order."""
 
-    def in_layout_order(self) -> tuple["Data", np.ndarray | None]:
-        """`X[:, order]` and `order`, if there is an order of columns that makes products quicker."""
-        return self, None
+    def for_solver(self, fewer: bool) -> tuple["Data", ColumnMap]:
+        """The same rows in the form that makes products quickest, and the map from its columns to X's.
+
+        That is another order of columns. With `fewer` it may also drop and merge columns, or round to float32 for
+        float32 operands.
+        """
+        return self, ColumnMap()
 
 
 class RowSource(ABC):
@@ -79,6 +84,7 @@ class InMemory(Data):
     def __init__(self, block: Block, n_rows: int) -> None:
         self.block = block
         self.n_rows, self.n_features, self.n_bags = n_rows, block.X.shape[1], block.members.n_bags
+        self._forms: dict[bool, tuple[Data, ColumnMap]] = {}  # for folds and grids
 
     def total(self, function: Callable[..., Any], *args: Any, merge: np.ufunc = np.add) -> Any:
         return function(self.block, *args)
@@ -89,11 +95,11 @@ class InMemory(Data):
     def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         return self.block.unsort(function(self.block, *args), self.n_rows)
 
-    def in_layout_order(self) -> tuple[Data, np.ndarray | None]:
-        X = self.block.X
-        if not isinstance(X, SparseMatrix):
-            return self, None
-        return InMemory(replace(self.block, X=replace(X, order=None)), self.n_rows), X.order
+    def for_solver(self, fewer: bool) -> tuple[Data, ColumnMap]:
+        if fewer not in self._forms:
+            X, columns = self.block.X.for_solver(fewer)
+            self._forms[fewer] = InMemory(replace(self.block, X=X), self.n_rows), columns
+        return self._forms[fewer]
 
 
 def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> Data:

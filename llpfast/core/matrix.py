@@ -1,19 +1,29 @@
 """Feature matrices prepared for repeated products with thin dense operands."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from llpfast._layout import column_scales, row_scales
 from llpfast._runtime import address
 from llpfast.core.checks import check_matrix
+from llpfast.core.columns import ColumnMap, ColumnOrder, find_order, merge_columns, rank_one
 from llpfast.core.kernels import CACHE_LINE, aligned_empty, kernels
 from llpfast.core.threads import map_ranges, resolve_threads, serial_blas
-from llpfast.core.tiles import Tiles, build_tiles, frequent_first
+from llpfast.core.tiles import Tiles, build_tiles
 
 _ONES = np.empty(0, np.float32)
+# From this many numbers, reading them is the cost of a product, and float32 halves it.
+MIN_SINGLE_VALUES = 2**20
+# Larger values may be small differences on a large offset, such as dates, which float32 would lose.
+MAX_SINGLE_MAGNITUDE = 2**10
+
+
+def suits_single(magnitude: float) -> bool:
+    """Whether float32 serves for values of which this is the largest."""
+    return 1 / MAX_SINGLE_MAGNITUDE <= magnitude <= MAX_SINGLE_MAGNITUDE
 
 
 def _as_operand(operand: np.ndarray, n_rows: int) -> np.ndarray:
@@ -29,7 +39,7 @@ class SparseMatrix:
 
     shape: tuple[int, int]
     tiles: Tiles
-    order: np.ndarray | None  # the layout's column i is column order[i]
+    columns: ColumnOrder | None  # None if they are in the layout's order already
     row_scale: np.ndarray | None
     column_scale: np.ndarray | None  # in the layout's column order
     magnitude: float  # no value is larger
@@ -53,27 +63,47 @@ class SparseMatrix:
             magnitude=self.magnitude**2,
         )
 
+    @property
+    def n_values(self) -> int:
+        return len(self.tiles.values)
+
+    def for_solver(self, fewer: bool) -> tuple["SparseMatrix", ColumnMap]:
+        """As `Data.for_solver`."""
+        if self.columns is None:
+            return self, ColumnMap()
+        ordered, n_kept = replace(self, columns=None), self.columns.n_kept
+        if fewer and n_kept < self.shape[1]:
+            own_values = self.n_values and len(self.columns.leaders)
+            values = ordered.tdot(np.ones(self.shape[0])) if own_values else self.column_scale
+            if merged := merge_columns(self.columns, values):
+                columns, scale = merged
+                if self.column_scale is not None:
+                    scale = self.column_scale[:n_kept] * (1 if scale is None else scale)
+                shape, tiles = (self.shape[0], n_kept), self.tiles.leading(n_kept)
+                return replace(ordered, shape=shape, tiles=tiles, column_scale=scale), columns
+        return ordered, ColumnMap(self.columns.order, self.columns.places)
+
     def _product(self, given: np.ndarray, transposed: bool) -> np.ndarray:
         # Each side is an order and a scale, which map an operand's rows to the layout's.
-        target, source = [(None, self.row_scale), (self.order, self.column_scale)][:: -1 if transposed else 1]
+        order = self.columns.order if self.columns else None
+        target, source = [(None, self.row_scale), (order, self.column_scale)][:: -1 if transposed else 1]
         shape, tiles = self.shape[:: -1 if transposed else 1], self.tiles
         schedule = tiles.backward if transposed else tiles.forward
         operand = _as_operand(given, shape[1])
         k, dtype = operand.shape[1], operand.dtype
-        # A float32 operand too thin to fill a vector is quicker as float64.
-        if k <= 4 and dtype == np.float32:
-            return self._product(given.astype(np.float64), transposed).astype(dtype)
         out = aligned_empty((shape[0], k), dtype)
         n_threads = resolve_threads(self.n_threads, len(tiles.entries) + sum(shape))
         widest = kernels.vector_bytes // dtype.itemsize
         for first in range(0, k, widest):
             packed = part = operand[:, first : first + widest]
-            width = widest if dtype == np.float32 else 1 << (part.shape[1] - 1).bit_length()
+            width = 1 << (part.shape[1] - 1).bit_length()
             aligned = address(operand) % min(width * dtype.itemsize, CACHE_LINE) == 0
             if not (k == width and aligned and source[0] is None and source[1] is None):
                 packed = aligned_empty((shape[1], width), dtype)
                 kernels.pack(part, *source, packed, n_threads)
-            scratch = aligned_empty((n_threads + schedule.n_slots, schedule.max_outputs, width), dtype)
+            scratch = aligned_empty(
+                (n_threads + schedule.n_slots, schedule.max_outputs + kernels.hot_columns, width), dtype
+            )
             kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest])
         return out[:, 0] if given.ndim == 1 else out
 
@@ -86,13 +116,35 @@ class DenseMatrix:
     rows: np.ndarray | None = None
     magnitude: float = np.inf  # no value is larger
     n_threads: int | None = None
+    rounds: bool = False  # whether float32 operands meet a float32 copy
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.values if self.rows is None else self.rows), self.values.shape[1]
 
+    @property
+    def n_values(self) -> int:
+        return self.values.size
+
+    @cached_property
+    def _rounded(self) -> "DenseMatrix":
+        copy = np.empty(self.shape, np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            copy[start:stop] = self.values[slice(start, stop) if self.rows is None else self.rows[start:stop]]
+
+        n_parts = min(len(copy), 1 + copy.size // 2**16)
+        map_ranges(fill, len(copy), n_parts, resolve_threads(self.n_threads, copy.size))
+        return DenseMatrix(copy, None, self.magnitude, self.n_threads)
+
+    def for_solver(self, fewer: bool) -> tuple["DenseMatrix", ColumnMap]:
+        """As `Data.for_solver`."""
+        return replace(self, rounds=fewer and self.values.dtype == np.float64), ColumnMap()
+
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
+        if self.rounds and W.dtype == np.float32:
+            return self._rounded.dot(W)
         operand = W.astype(self.values.dtype, copy=False)
         out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
         self._bands(lambda start, stop: np.matmul(self.values[start:stop], operand, out=out[start:stop]), W)
@@ -101,6 +153,8 @@ class DenseMatrix:
 
     def tdot(self, R: np.ndarray) -> np.ndarray:
         """X' R, for R of shape (n_rows,) or (n_rows, k)."""
+        if self.rounds and R.dtype == np.float32:
+            return self._rounded.tdot(R)
         operand = R.astype(self.values.dtype, copy=False)
         if self.rows is not None:
             operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
@@ -122,43 +176,25 @@ class DenseMatrix:
 Matrix = SparseMatrix | DenseMatrix
 
 
-def _rank_one(X: Any, values: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Row and column scales whose products are the values to rounding, as in tf-idf; else None."""
-    indices, indptr = np.ascontiguousarray(X.indices), X.indptr.astype(np.int64)
-    tolerance = 16 * float(np.finfo(values.dtype).eps)
-
-    def attempt(n_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
-        columns, rows = column_scales(indices, values, indptr[: n_rows + 1], X.shape[1]), np.empty(n_rows)
-        fits = map_ranges(
-            lambda start, stop: row_scales(indices, values, indptr[start:], columns, tolerance, rows[start:stop]),
-            n_rows,
-            n_threads,
-            n_threads,
-        )
-        # Extreme scales would overflow a float32 product.
-        return (rows, columns) if all(fits) and 1e-6 < abs(columns).min() <= abs(columns).max() < 1e6 else None
-
-    # Other matrices fail on their first rows, at little cost.
-    return attempt(X.shape[0] // 100) and attempt(X.shape[0])
-
-
 def _prepare_sparse(X: Any, rows: np.ndarray, low: float, high: float, n_threads: int | None) -> SparseMatrix:
     threads, magnitude = resolve_threads(n_threads, X.nnz), max(-low, high)
-    order = frequent_first(X.indices[: X.nnz], X.shape[1])
+    indptr = np.ascontiguousarray(X.indptr, np.int64)
+    columns = find_order(X, indptr, rows, threads)
+    if columns is None:
+        X = X.astype(np.float64, copy=True)
+        X.has_canonical_format = X.has_sorted_indices = False
+        X.sum_duplicates()
+        return _prepare_sparse(X, rows, X.data.min(), X.data.max(), n_threads)
     values, row_scale, column_scale = _ONES, None, None
     if X.nnz and not low == high == 1:
         small = X.dtype == np.float32 or (X.dtype.kind in "biu" and magnitude <= 2**24)
         values = np.ascontiguousarray(X.data, np.float32 if small else np.float64)
         # Whole numbers are exact, and are kept so.
-        if X.dtype.kind == "f" and (scales := _rank_one(X, values, threads)):
-            values, row_scale, column_scale = _ONES, scales[0].take(rows), scales[1].take(order)
-    tiles = build_tiles(X, values, rows, order, threads)
-    if tiles is None:
-        X = X.astype(np.float64, copy=True)
-        X.has_canonical_format = X.has_sorted_indices = False
-        X.sum_duplicates()
-        return _prepare_sparse(X, rows, X.data.min(), X.data.max(), n_threads)
-    return SparseMatrix((len(rows), X.shape[1]), tiles, order, row_scale, column_scale, magnitude, n_threads)
+        if X.dtype.kind == "f" and (scales := rank_one(X, indptr, values, threads)):
+            values, row_scale, column_scale = _ONES, scales[0].take(rows), scales[1].take(columns.order)
+    dtype = np.float32 if X.nnz >= MIN_SINGLE_VALUES and suits_single(magnitude) else values.dtype
+    tiles = build_tiles(X, indptr, values, dtype, rows, columns, threads)
+    return SparseMatrix((len(rows), X.shape[1]), tiles, columns, row_scale, column_scale, magnitude, n_threads)
 
 
 def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None = None) -> Matrix:

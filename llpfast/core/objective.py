@@ -1,19 +1,22 @@
 """The objective of label regularisation, with bag bias, factors and softmax as parts to switch on."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from llpfast.core.checks import check_parameter_count
+from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
 from llpfast.core.kernels import kernels
 from llpfast.core.losses import BagLoss
-from llpfast.core.threads import resolve_threads
+from llpfast.core.matrix import MIN_SINGLE_VALUES, suits_single
+from llpfast.core.threads import map_ranges, resolve_threads
 
-# Below this a sum of probabilities is close to the kernel's floor, and is redone as a log-sum-exp.
-UNDERFLOW = 1e-250
+# By item size. A log mean below this is close to the kernel's floor, and is redone as a log-sum-exp.
+UNDERFLOW = {4: -32.0, 8: -600.0}
+# From this many weights and scores they outgrow the cache, and float32 pays.
+MIN_SINGLE_SIZE = 2**18
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,21 @@ class Parameters:
 
     weights: np.ndarray  # (n_features, C + C H): theta and F side by side, so that one product serves both
     intercept: np.ndarray  # (C,)
-    bias: np.ndarray  # (n_bags, C), or (n_bags, 0) without bag bias
-    factors: np.ndarray  # (n_bags, C H): M
+    per_bag: np.ndarray  # (n_bags, C + C H): b and M; without bag bias, M alone
     softmax: bool
     key: int = field(default_factory=lambda: uuid4().int, init=False)
+
+    @property
+    def bias(self) -> np.ndarray:
+        return self.per_bag[:, : self._n_biases]
+
+    @property
+    def factors(self) -> np.ndarray:
+        return self.per_bag[:, self._n_biases :]
+
+    @property
+    def _n_biases(self) -> int:
+        return self.per_bag.shape[1] - self.weights.shape[1] + len(self.intercept)
 
 
 def _take_scores(block: Block, model: Parameters) -> np.ndarray:
@@ -35,14 +49,13 @@ def _take_scores(block: Block, model: Parameters) -> np.ndarray:
         return scores
     # Most fits start from zero, and any other weights show it in their first rows.
     if not (model.weights[:64].any() or model.weights.any()):
-        return np.zeros((block.X.shape[0], model.weights.shape[1]))
+        return np.zeros((block.X.shape[0], model.weights.shape[1]), model.weights.dtype)
     return block.X.dot(model.weights)
 
 
 def _bag_pass(block: Block, model: Parameters, scores: np.ndarray) -> kernels.BagPass:
     n_threads = resolve_threads(block.X.n_threads, 4 * len(block.members.row_bags) * scores.shape[1])
-    parts = model.intercept, model.bias, model.factors
-    return kernels.BagPass(block.members, scores, *parts, model.softmax, n_threads)
+    return kernels.BagPass(block.members, scores, model.intercept, model.per_bag, model.softmax, n_threads)
 
 
 def _forward(block: Block, model: Parameters, shift: np.ndarray | None, peaks: bool) -> np.ndarray:
@@ -52,20 +65,20 @@ def _forward(block: Block, model: Parameters, shift: np.ndarray | None, peaks: b
     return sums
 
 
-def _backward(
-    block: Block, model: Parameters, slopes: np.ndarray, shift: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _backward(block: Block, model: Parameters, slopes: np.ndarray, shift: np.ndarray | None) -> tuple[np.ndarray, ...]:
     residuals = _take_scores(block, model)
-    per_bag = _bag_pass(block, model, residuals).backward(slopes, shift)
-    return block.X.tdot(residuals), per_bag
+    by_intercept, by_bag = _bag_pass(block, model, residuals).backward(slopes, shift)
+    return block.X.tdot(residuals), by_bag, by_intercept
 
 
-def _sizes(block: Block) -> np.ndarray:
-    return np.diff(block.members.bag_starts)
+def _sizes(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    return block.members.sizes, np.array(block.X.n_values)
 
 
 class BagObjective:
     """loss(log bag means) + alpha / 2 |parameters|^2 (Eq. 9), as a function of one vector x.
+
+    It computes in the precision of x, but for the bags' sums and the loss, which are float64.
 
     Parameters
     ----------
@@ -85,6 +98,8 @@ class BagObjective:
         them at zero.
     stiffness : (float, float)
         Multiplies `bag_weights`, for the biases and for M.
+    from_zero : bool
+        Promises that theta and F start at zero. x then has fewer entries, and `pack` is of no use.
     n_threads : int, optional
     """
 
@@ -103,29 +118,35 @@ class BagObjective:
         centre: np.ndarray | None = None,
         bag_weights: np.ndarray | None = None,
         stiffness: tuple[float, float] = (1.0, 1.0),
+        from_zero: bool = False,
         n_threads: int | None = None,
     ) -> None:
-        # x holds the features in the layout's order, which saves two shuffles per evaluation.
-        self.data, self.order = data.in_layout_order()
         self.loss, self.n_outputs, self.alpha = loss, n_outputs, alpha
         self.softmax, self.fit_intercept = softmax, fit_intercept
-        self.scale, self.centre = self._in_order(scale), self._in_order(centre) if fit_intercept else None
-        self.width = n_outputs * (1 + n_factors)
-        # Of the per-bag columns (bias, then factors), those before this one are switched off.
-        self.first_free = 0 if bag_bias else n_outputs
-        self.n_weights = data.n_features * self.width
-        self.n_penalised = self.n_weights + data.n_bags * (self.width - self.first_free)
-        self.size = self.n_penalised + n_outputs * fit_intercept
-        check_parameter_count(self.size)
-        self.n_threads = resolve_threads(n_threads, self.size)
-        # At full shape, since broadcasting along a short axis is slow.
-        self.inverse_sizes = np.outer(1 / np.maximum(data.total(_sizes), 1), np.ones(n_outputs * (1 if softmax else 2)))
+        self.width, self.n_features = n_outputs * (1 + n_factors), data.n_features
         by_column = np.repeat(stiffness, [n_outputs * bag_bias, n_outputs * n_factors])
-        self.bag_roots = np.sqrt(np.outer(np.ones(data.n_bags) if bag_weights is None else bag_weights, by_column))
-        self.bag_scale = np.divide(1, self.bag_roots, out=np.zeros_like(self.bag_roots), where=self.bag_roots > 0)
+        check_parameter_count(data.n_features * self.width + data.n_bags * len(by_column) + n_outputs * fit_intercept)
+        self.data, self.columns = data.for_solver(from_zero)
+        if self.columns.weights is not None and scale is not None:
+            moved = (scale != 1) | (False if centre is None else centre != 0)
+            if (self.columns.weights[moved] != 1).any():  # columns that are merged must be treated alike
+                self.data, self.columns = data.for_solver(False)
+        self.scale, self.centre = self.columns.restrict(scale), self.columns.restrict(centre if fit_intercept else None)
+        self.n_weights = self.data.n_features * self.width
+        self.n_penalised = self.n_weights + data.n_bags * len(by_column)
+        self.size = self.n_penalised + n_outputs * fit_intercept
+        self.n_threads = resolve_threads(n_threads, self.size)
 
-    def _in_order(self, by_feature: Any) -> Any:
-        return by_feature if self.order is None or by_feature is None else by_feature.take(self.order, axis=0)
+        sizes, n_values = data.total(_sizes)
+        # At full shape, since broadcasting along a short axis is slow.
+        self.inverse_sizes = np.repeat(1 / sizes, n_outputs * (1 if softmax else 2)).reshape(data.n_bags, -1)
+        self.sum_threads = resolve_threads(n_threads, 2 * self.inverse_sizes.size)
+        large = (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE or n_values >= MIN_SINGLE_VALUES
+        self.dtype = np.float32 if large and suits_single(largest_value(data)) else np.float64
+        self.bag_scale = None
+        if len(by_column) and not ((by_column == 1).all() and (bag_weights is None or (bag_weights == 1).all())):
+            roots = np.sqrt((np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None] * by_column)
+            self.bag_scale = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
 
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (
@@ -135,71 +156,89 @@ class BagObjective:
         )
 
     def unpack(self, x: np.ndarray) -> Parameters:
+        """The model at x, in float64 and for X's columns."""
         model = self._parameters(x)
-        if self.order is None:
-            return model
-        rank = np.empty_like(self.order)
-        rank[self.order] = np.arange(len(rank), dtype=rank.dtype)
-        return replace(model, weights=model.weights.take(rank, axis=0))
+        return replace(model, weights=self.columns.expand(model.weights), per_bag=model.per_bag.astype(np.float64))
 
     def _parameters(self, x: np.ndarray) -> Parameters:
-        weights, per_bag, intercept = self._split(x)
+        weights, per_bag, own = self._split(x)
+        intercept = own.astype(np.float64) if self.fit_intercept else np.zeros(self.n_outputs)
         if self.scale is not None:
-            weights = weights * self.scale[:, None]
+            weights = np.multiply(weights, self.scale[:, None], dtype=x.dtype)
         if self.centre is not None:
-            intercept = intercept - self.centre @ weights[:, : self.n_outputs]
-        n_biases = self.n_outputs - self.first_free
-        return Parameters(
-            weights,
-            intercept if self.fit_intercept else np.zeros(self.n_outputs),
-            per_bag[:, :n_biases] * self.bag_scale[:, :n_biases],
-            per_bag[:, n_biases:] * self.bag_scale[:, n_biases:],
-            self.softmax,
-        )
+            intercept -= self.centre @ weights[:, : self.n_outputs]
+        if self.bag_scale is not None:
+            per_bag = np.multiply(per_bag, self.bag_scale, dtype=x.dtype)
+        return Parameters(weights, intercept, per_bag, self.softmax)
+
+    def _unscale_bags(self, x: np.ndarray) -> np.ndarray:
+        if self.bag_scale is not None:
+            per_bag = self._split(x)[1]
+            per_bag /= np.where(self.bag_scale > 0, self.bag_scale, np.inf)
+        return x
 
     def origin(self, factors: np.ndarray | None = None) -> np.ndarray:
-        """The x at which all is zero but M."""
-        x = np.zeros(self.size)
+        """The x at which all is zero but M, in the precision that suits the data."""
+        x = np.zeros(self.size, self.dtype)
         if factors is not None:
-            n_biases = self.n_outputs - self.first_free
-            self._split(x)[1][:, n_biases:] = factors * self.bag_roots[:, n_biases:]
-        return x
+            self._split(x)[1][:, -factors.shape[1] :] = factors
+        return self._unscale_bags(x)
 
     def pack(self, model: Parameters) -> np.ndarray:
         x = np.empty(self.size)
         weights, per_bag, intercept = self._split(x)
-        weights[:] = self._in_order(model.weights)
-        per_bag[:] = np.hstack([model.bias, model.factors]) * self.bag_roots
+        weights[:], per_bag[:] = self.columns.restrict(model.weights), model.per_bag
         if self.fit_intercept:
             intercept[:] = model.intercept
         if self.centre is not None:
             intercept += self.centre @ weights[:, : self.n_outputs]
         if self.scale is not None:
             weights /= self.scale[:, None]
-        return x
+        return self._unscale_bags(x)
+
+    def tolerances(self, tol: float) -> float | np.ndarray:
+        """Bounds on the entries of the gradient in x that hold those of X's columns to `tol`."""
+        if not tol or self.columns.weights is None:
+            return tol
+        bounds = np.full(self.size, tol)
+        self._split(bounds)[0][:] /= self.columns.largest_weights(self.data.n_features)[:, None]
+        return bounds
+
+    def _log_means(self, sums: np.ndarray) -> tuple[np.ndarray, float]:
+        """And the least of them."""
+        out = np.empty_like(sums)
+
+        def fill(start: int, stop: int) -> float:
+            part = np.multiply(sums[start:stop], self.inverse_sizes[start:stop], out=out[start:stop])
+            return np.log(part, out=part).min(initial=0)
+
+        return out, min(map_ranges(fill, len(sums), self.sum_threads, self.sum_threads))
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         model, shift = self._parameters(x), None
         sums = self.data.total(_forward, model, shift, False)
-        if sums.min() < UNDERFLOW:
-            shift = np.nan_to_num(self.data.total(_forward, model, None, True, merge=np.maximum), neginf=0)
-            # Shifted sums are at least 1, but for a bag with no rows.
-            sums = np.maximum(self.data.total(_forward, model, shift, False), 1)
-        log_means = sums * self.inverse_sizes
-        np.log(log_means, out=log_means)
-        value, slopes = self.loss(log_means if shift is None else log_means + shift)
-        by_weight, by_bag = self.data.total(_backward, model, np.divide(slopes, sums, order="C"), shift)
+        log_means, lowest = self._log_means(sums)
+        value, slopes = self.loss(log_means)
+        if lowest < UNDERFLOW[x.itemsize] and slopes[log_means < UNDERFLOW[x.itemsize]].any():
+            shift = self.data.total(_forward, model, None, True, merge=np.maximum)
+            sums = self.data.total(_forward, model, shift, False)
+            value, slopes = self.loss(self._log_means(sums)[0] + shift)
+        by_weight, by_bag, by_intercept = self.data.total(
+            _backward, model, np.divide(slopes, sums, out=log_means), shift
+        )
 
-        gradient = np.empty(self.size)
+        gradient = np.empty(self.size, x.dtype)
         weights, per_bag, intercept = self._split(gradient)
         value += kernels.add_ridge(
             by_weight.ravel(), model.weights.ravel(), self.alpha, weights.ravel(), self.n_threads
         )
         if per_bag.size:
-            scaled, own = by_bag[:, self.first_free :] * self.bag_scale, x[self.n_weights : self.n_penalised]
-            value += kernels.add_ridge(scaled.ravel(), own, self.alpha, per_bag.ravel(), self.n_threads)
+            if self.bag_scale is not None:
+                by_bag = np.multiply(by_bag, self.bag_scale, dtype=x.dtype)
+            own = x[self.n_weights : self.n_penalised]
+            value += kernels.add_ridge(by_bag.ravel(), own, self.alpha, per_bag.ravel(), self.n_threads)
         if self.fit_intercept:
-            intercept[:] = by_bag[:, : self.n_outputs].sum(axis=0)
+            intercept[:] = by_intercept
         if self.centre is not None:
             weights[:, : self.n_outputs] -= np.outer(self.centre, intercept)
         if self.scale is not None:

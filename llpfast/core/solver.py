@@ -1,9 +1,11 @@
 """SciPy's L-BFGS-B, for any smooth function of one vector."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from llpfast.core.threads import resolve_threads, serial_blas
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Up to here, SciPy's own work on the vectors costs less than keeping a subspace.
 DIRECT_SIZE = 2_000
+# An iteration that lowers the objective by a smaller share nears the noise of float32.
+SINGLE_PROGRESS = 1e-7
 
 
 @dataclass(frozen=True)
@@ -33,32 +37,38 @@ shortcut: ContextVar[Callable[[Objective, Any, Callable[[], Iterate]], Iterate] 
 )
 
 
+class _NotFinite(ValueError):
+    pass
+
+
 class _Run:
     """What SciPy calls. It accepts the point that it evaluated last, so only that one is remembered."""
 
-    def __init__(self, objective: Objective, start: np.ndarray, n_threads: int) -> None:
-        self.objective, self.n_threads, self.n_iter = objective, n_threads, 0
+    def __init__(self, objective: Objective, start: np.ndarray, tol: Any, n_iter: int, n_threads: int) -> None:
+        self.objective, self.dtype, self.n_iter, self.n_threads = objective, start.dtype, n_iter, n_threads
+        self.tol, self.loosest = tol, np.max(tol)
         self.subspace = Subspace(start, n_threads) if len(start) > DIRECT_SIZE else None
-        self.origin = np.zeros(DIMENSION) if self.subspace else start
+        self.origin = np.zeros(DIMENSION) if self.subspace else start.astype(np.float64)
         self._evaluate(self.origin)
         self.accept()
 
     def __call__(self, coordinates: np.ndarray) -> tuple[float, np.ndarray]:
-        if not np.array_equal(coordinates, self.coordinates):
+        if (coordinates != self.coordinates).any():
             self._evaluate(coordinates)
         return self.trial.value, self.slope.copy()
 
     def _evaluate(self, coordinates: np.ndarray) -> None:
         self.coordinates: np.ndarray = coordinates.copy()
-        x = self.subspace.point(self.coordinates) if self.subspace else self.coordinates
+        x = self.subspace.point(self.coordinates) if self.subspace else coordinates.astype(self.dtype)
         value, gradient = self.objective(x)
-        gradient = np.ascontiguousarray(gradient, np.float64)
+        gradient = np.ascontiguousarray(gradient, self.dtype)
         steepest = kernels.largest(gradient, self.n_threads)
         # SciPy would report success.
-        if not np.isfinite(value + steepest):
-            raise ValueError(f"The objective is {value} and its gradient {steepest}. Rescale the features or weights.")
+        if not isfinite(value + steepest):
+            raise _NotFinite(f"The objective is {value} and its gradient {steepest}. Rescale the features or weights.")
         self.trial = Iterate(x, float(value), steepest, self.n_iter)
-        self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient
+        self.flat = steepest <= self.loosest and bool((abs(gradient) <= self.tol).all())
+        self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient.astype(np.float64)
 
     def accept(self) -> None:
         self.best = self.trial
@@ -71,14 +81,17 @@ def minimize(
     objective: Objective,
     start: np.ndarray,
     max_iter: int,
-    tol: float = 0.0,
+    tol: float | np.ndarray = 0.0,
     callback: Callable[[Iterate], Any] | None = None,
     n_threads: int | None = None,
 ) -> Iterate:
     """Minimise `objective(x) -> (value, gradient)`, and return the last iterate.
 
     Stops after `max_iter` iterations, once no entry of the gradient exceeds `tol`, where the line search can go no
-    further, or when `callback`, which sees every iterate, returns True.
+    further, or when `callback`, which sees every iterate, returns True. `tol` may have a bound for each entry.
+
+    From a float32 `start` the objective gets float32 points for as long as they make good progress. The search then
+    starts afresh in float64, so it ends as close to the optimum.
     """
     check_parameter_count(len(start))
     solve = partial(_solve, objective, start, max_iter, tol, callback, n_threads)
@@ -90,21 +103,40 @@ def _solve(
     objective: Objective,
     start: np.ndarray,
     max_iter: int,
-    tol: float,
+    tol: float | np.ndarray,
     callback: Callable[[Iterate], Any] | None,
     n_threads: int | None,
 ) -> Iterate:
-    def on_iterate(_: np.ndarray) -> None:
-        run.accept()
-        if (callback and callback(run.best)) or run.best.steepest <= tol:
-            raise StopIteration
+    n_threads = resolve_threads(n_threads, 2 * len(start))
+    last, stopped = Iterate(start, np.nan, np.nan, 0), False
+
+    def search(dtype: type, min_progress: float) -> None:
+        nonlocal last
+
+        def on_iterate(_: np.ndarray) -> None:
+            nonlocal last, stopped
+            run.accept()
+            last = run.best
+            stopped = bool(callback and callback(last))
+            if stopped or run.flat:
+                raise StopIteration
+
+        run = _Run(objective, np.ascontiguousarray(last.x, dtype), tol, last.n_iter, n_threads)
+        last = run.best
+        if max_iter > last.n_iter and not run.flat:
+            # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
+            options = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": min_progress}
+            optimize.minimize(
+                run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options | {"gtol": 0}
+            )
+        if run.subspace:
+            run.subspace.release()
 
     with serial_blas():
-        run = _Run(objective, np.ascontiguousarray(start, np.float64), resolve_threads(n_threads, 2 * len(start)))
-        if max_iter > 0 and run.best.steepest > tol:
-            # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
-            options = {"maxiter": max_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
-            optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
-    if run.subspace:
-        run.subspace.release()
-    return run.best
+        if start.dtype == np.float32:
+            with suppress(_NotFinite), np.errstate(over="ignore", invalid="ignore"):
+                search(np.float32, SINGLE_PROGRESS)
+            if stopped or 0 < last.n_iter == max_iter:
+                return last
+        search(np.float64, 0)
+    return last

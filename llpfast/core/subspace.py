@@ -60,7 +60,7 @@ class Subspace:
         return self._combine(self.anchor, weights)
 
     def _combine(self, start: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        out = aligned_empty(start.shape)  # so that a product can read it in place
+        out = aligned_empty(start.shape, start.dtype)  # so that a product can read it in place
         kernels.combine(start, weights, self.vectors, out, self.n_threads)
         return out
 
@@ -75,7 +75,7 @@ class Subspace:
             self._compress()
         known, floor = np.zeros(DIMENSION), max(magnitude * 1e-12, 1e-300)
         while magnitude > floor:
-            products = kernels.append_vector(self.vectors[: self.rank + 1], vector, 1 / magnitude, self.n_threads)
+            products = kernels.append_vector(vector, 1 / magnitude, self.vectors[: self.rank + 1], self.n_threads)
             inside = self.mixing @ products[:-1]
             known += magnitude * inside @ self.axes[: self.rank]
             weights = inside @ self.mixing

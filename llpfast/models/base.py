@@ -33,10 +33,7 @@ def balanced_weights(bags: Bags) -> np.ndarray:
 
 
 def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
-    scores, members = block.X.dot(coef), block.members
-    weights = np.repeat(bag_weights, np.diff(members.bag_starts))
-    by_pair = scores[: len(weights)] if members.pair_rows is None else scores.take(members.pair_rows, axis=0)
-    return np.einsum("p,pk->k", weights, by_pair)
+    return np.einsum("r,rk->k", block.members.spread(bag_weights), block.X.dot(coef))
 
 
 def check_learnable(bags: Bags) -> None:

@@ -177,7 +177,7 @@ class LabelRegularization(BagClassifier):
             return bool(callback and callback(copy(model))) or stale
 
         watcher = on_iterate if held_out or callback else None
-        last = minimize(objective, start, self.max_iter, self.tol, watcher, self.n_threads)
+        last = minimize(objective, start, self.max_iter, objective.tolerances(self.tol), watcher, self.n_threads)
         self._describe(data, bags)
         self._keep(objective, best or last)
         self.validation_scores_ = scores if held_out else None
@@ -204,6 +204,7 @@ class LabelRegularization(BagClassifier):
             centre=centre,
             bag_weights=bags.weights * ~bags.is_label,
             stiffness=stiffness,
+            from_zero=not self._resumes(),
             n_threads=self.n_threads,
         )
 
@@ -222,12 +223,15 @@ class LabelRegularization(BagClassifier):
             return PAPER_ALPHA * square, (1 / square, 1 / square)
         return float(self.alpha), (1.0, 1.0)
 
+    def _resumes(self) -> bool:
+        return self.warm_start and hasattr(self, "coef_")
+
     def _start(self, objective: BagObjective, bags: Bags) -> np.ndarray:
         n_outputs = objective.n_outputs
         origin = objective.origin(self._random_factors(bags, n_outputs) if self.n_factors else None)
-        if not (self.warm_start and hasattr(self, "coef_")):
+        if not self._resumes():
             return origin
-        if self.coef_.shape != (n_outputs, objective.data.n_features) or list(self.classes_) != list(bags.classes):
+        if self.coef_.shape != (n_outputs, objective.n_features) or list(self.classes_) != list(bags.classes):
             raise ValueError("warm_start needs the features and classes of the last fit. Set warm_start=False.")
         start = objective.unpack(origin)
         start.weights[:, :n_outputs], start.intercept[:] = self.coef_.T, self.intercept_
@@ -235,7 +239,7 @@ class LabelRegularization(BagClassifier):
         for name, part in self._parts(start).items():
             if part is not None and np.shape(getattr(self, name, ())) == part.shape:
                 part[:] = getattr(self, name)
-        return objective.pack(start)
+        return objective.pack(start).astype(objective.dtype)
 
     def _random_factors(self, bags: Bags, n_outputs: int) -> np.ndarray:
         """A small M takes the start off the saddle at F = M = 0; F follows it in the first step.

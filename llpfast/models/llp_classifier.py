@@ -86,7 +86,7 @@ class LLPClassifier(BagClassifier):
         """As `fit`, on what `prepare` returned."""
         stated = None if self.class_shares is None else outputs(check_class_shares(self.class_shares, bags.classes))
         seed = int(check_random_state(self.random_state).randint(2**31))
-        given, (data, order) = data, data.in_layout_order()
+        given, (data, columns) = data, data.for_solver(fewer=False)
         with serial_blas():
             spectrum = _spectrum(given, data, seed)
             targets = find_targets(data, bags, spectrum)
@@ -96,7 +96,7 @@ class LLPClassifier(BagClassifier):
             model = refine(data, spectrum, corrected, evidence, model, clarity, self.count_likelihood, self.n_threads)
             model, shares = finish(data, spectrum, model, clarity, stated)
         self._describe(data, bags)
-        self.coef_ = (model.weights if order is None else model.weights[np.argsort(order)]).T.copy()
+        self.coef_ = columns.expand(model.weights).T.copy()
         self.intercept_ = model.intercept - spectrum.mean @ model.weights
         self.class_prior_ = by_class(shares)
         self.noise_ = {

@@ -71,7 +71,7 @@ def draws_from(marks: np.ndarray) -> np.ndarray:
 
 
 def _marks(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.diff(block.members.bag_starts), block.members.sum(block.X.dot(probes) - centre)
+    return block.members.sizes, block.members.sum(block.X.dot(probes) - centre)
 
 
 def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:

@@ -3,11 +3,13 @@
 from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
 
 import numpy as np
 
 cdef extern from *:
     int leading_zeros "__builtin_clz"(unsigned int) noexcept nogil
+    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
 
 ctypedef fused index_t:
     int32_t
@@ -18,6 +20,9 @@ cdef enum:
     LEADER = 31  # the first of the columns that one row has to itself
     FOLLOWER = 32
     UNUSED = 33
+
+cdef enum:
+    AHEAD = 512  # values to prefetch where only some are read
 
 cdef struct Tally:
     uint32_t count, last_row  # rows count from 1
@@ -32,6 +37,7 @@ def count_columns(
     cdef Tally* columns = <Tally*>&tallies[0, 0]
     cdef Tally* column
     with nogil:
+        memset(columns, 0, tallies.shape[0] * sizeof(Tally))
         for row in range(start, stop):
             if wanted[row]:
                 for j in range(indptr[row], indptr[row + 1]):
@@ -103,6 +109,8 @@ def column_scales(const index_t[::1] indices, const floating[::1] values, const 
         for i in range(indptr.shape[0] - 1):
             if indptr[i] == indptr[i + 1]:
                 continue
+            prefetch(&values[0] + indptr[i] + AHEAD)
+            prefetch(&values[0] + indptr[i] + AHEAD + 8)
             first = <int32_t>indices[indptr[i]]
             root = _root(first, &parent[0], &scale[0])
             for j in range(indptr[i] + 1, indptr[i + 1]):

@@ -2,7 +2,7 @@
 
 from cython cimport final, floating
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY, NAN, exp, fabs, log, log1p
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -36,7 +36,9 @@ cdef extern from "simd.h" nogil:
     void lanes_clear(...)
     void lanes_add(...)
     void lanes_add_scaled(...)
+    void prefetch "__builtin_prefetch"(const void* address)
     void touch(const char* address)
+    double log_positive(double x)
     # These take float or double, and the first two return the same.
     double exp_negative(...)
     double run_sum(...)

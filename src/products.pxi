@@ -2,6 +2,7 @@
 
 cdef enum:
     GROUP = 4  # lines of one length that are swept together
+    AHEAD = 1024  # entries to prefetch
     HOT = 4096  # columns whose float32 sums are set aside after each tile, so that their rounding does not pile up
 
 ctypedef fused single_t:
@@ -79,7 +80,14 @@ cdef inline void _sweep_lines(
         lanes_clear(own[line])
     for line in range(n_lines):
         own[line] = rows[ids[line]]
+    prefetch(entries + AHEAD)
+    if value_t is not char:
+        prefetch(values + AHEAD)
     while i + 4 <= n:
+        if n_lines > 1:
+            prefetch(entries + AHEAD + n_lines * (i + 4))
+        if value_t is not char:
+            prefetch(values + AHEAD + n_lines * (i + 4))
         for line in range(n_lines):
             # One load for four indices leaves the load units to the sums.
             memcpy(&four, entries + line * n + i, 8)

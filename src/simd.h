@@ -88,6 +88,23 @@ static const double INVERSE_FACTORIALS[] = {
 EXP_NEGATIVE(float, uint32_t, 23, 127, -50.0f, 7, 0x1.62e4p-1f, 0x1.7f7d1cp-20f)
 EXP_NEGATIVE(double, uint64_t, 52, 1023, -700.0, 12, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33)
 
+/* log(x) for a positive, normal x, to about one ulp. Branch-free too. */
+static inline double log_positive(double x) {
+    const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
+    uint64_t bits, biased;
+    double exponent, series = 1.0 / 21;
+    memcpy(&bits, &x, 8);
+    biased = (bits + (one - root_half)) >> 52;
+    bits += one - (biased << 52);
+    memcpy(&x, &bits, 8);
+    /* x is now between the roots of 1/2 and 2. The exponent is read as the low bits of 2^52, which AVX2 can do. */
+    biased |= 0x4330000000000000;
+    memcpy(&exponent, &biased, 8);
+    double s = (x - 1) / (x + 1);
+    for (int i = 19; i > 0; i -= 2) series = series * (s * s) + 1.0 / i;
+    return (exponent - (0x1p52 + 1023)) * 0x1.62e42fefa39efp-1 + 2 * s * series;
+}
+
 #define BY_TYPE(name, x) _Generic(x, float: name##_float, double: name##_double)
 #define exp_negative(x) BY_TYPE(exp_negative, x)(x)
 #define run_sum(x, n) BY_TYPE(run_sum, *(x))(x, n)

@@ -34,7 +34,7 @@ def find_order(X: Any, indptr: np.ndarray, rows: np.ndarray, n_threads: int) -> 
         wanted[rows] = 1
     # The tallies together take no more memory than the indices.
     n_parts = max(1, min(n_threads, X.nnz // (2 * X.shape[1])))
-    tallies, indices = np.zeros((n_parts, X.shape[1], 2), np.uint32), np.ascontiguousarray(X.indices)
+    tallies, indices = np.empty((n_parts, X.shape[1], 2), np.uint32), np.ascontiguousarray(X.indices)
     cuts = [*np.searchsorted(indptr, np.arange(n_parts) * X.nnz // n_parts), X.shape[0]]
 
     def count(part: int, _: int) -> bool:

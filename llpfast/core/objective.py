@@ -11,10 +11,10 @@ from llpfast.core.data import Block, Data
 from llpfast.core.kernels import kernels
 from llpfast.core.losses import BagLoss
 from llpfast.core.matrix import MIN_SINGLE_VALUES, suits_single
-from llpfast.core.threads import map_ranges, resolve_threads
+from llpfast.core.threads import resolve_threads
 
-# By item size. A log mean below this is close to the kernel's floor, and is redone as a log-sum-exp.
-UNDERFLOW = {4: -32.0, 8: -600.0}
+# By item size. A sum of probabilities below this is close to the kernel's floor, and is redone as a log-sum-exp.
+UNDERFLOW = {4: 1e-11, 8: 1e-250}
 # From this many weights and scores they outgrow the cache, and float32 pays.
 MIN_SINGLE_SIZE = 2**18
 
@@ -71,12 +71,12 @@ def _backward(block: Block, model: Parameters, slopes: np.ndarray, shift: np.nda
     return block.X.tdot(residuals), by_bag, by_intercept
 
 
-def _sizes(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    return block.members.sizes, np.array(block.X.n_values)
+def _n_values(block: Block) -> np.ndarray:
+    return np.array(block.X.n_values)
 
 
 class BagObjective:
-    """loss(log bag means) + alpha / 2 |parameters|^2 (Eq. 9), as a function of one vector x.
+    """loss(bag sums) + alpha / 2 |parameters|^2 (Eq. 9), as a function of one vector x.
 
     It computes in the precision of x, but for the bags' sums and the loss, which are float64.
 
@@ -136,12 +136,8 @@ class BagObjective:
         self.n_penalised = self.n_weights + data.n_bags * len(by_column)
         self.size = self.n_penalised + n_outputs * fit_intercept
         self.n_threads = resolve_threads(n_threads, self.size)
-
-        sizes, n_values = data.total(_sizes)
-        # At full shape, since broadcasting along a short axis is slow.
-        self.inverse_sizes = np.repeat(1 / sizes, n_outputs * (1 if softmax else 2)).reshape(data.n_bags, -1)
-        self.sum_threads = resolve_threads(n_threads, 2 * self.inverse_sizes.size)
-        large = (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE or n_values >= MIN_SINGLE_VALUES
+        large = (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE
+        large = large or data.total(_n_values) >= MIN_SINGLE_VALUES
         self.dtype = np.float32 if large and suits_single(largest_value(data)) else np.float64
         self.bag_scale = None
         if len(by_column) and not ((by_column == 1).all() and (bag_weights is None or (bag_weights == 1).all())):
@@ -204,28 +200,14 @@ class BagObjective:
         self._split(bounds)[0][:] /= self.columns.largest_weights(self.data.n_features)[:, None]
         return bounds
 
-    def _log_means(self, sums: np.ndarray) -> tuple[np.ndarray, float]:
-        """And the least of them."""
-        out = np.empty_like(sums)
-
-        def fill(start: int, stop: int) -> float:
-            part = np.multiply(sums[start:stop], self.inverse_sizes[start:stop], out=out[start:stop])
-            return np.log(part, out=part).min(initial=0)
-
-        return out, min(map_ranges(fill, len(sums), self.sum_threads, self.sum_threads))
-
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         model, shift = self._parameters(x), None
         sums = self.data.total(_forward, model, shift, False)
-        log_means, lowest = self._log_means(sums)
-        value, slopes = self.loss(log_means)
-        if lowest < UNDERFLOW[x.itemsize] and slopes[log_means < UNDERFLOW[x.itemsize]].any():
+        value, slopes = self.loss(sums, shift)
+        if sums.min() < UNDERFLOW[x.itemsize] and slopes[sums < UNDERFLOW[x.itemsize]].any():
             shift = self.data.total(_forward, model, None, True, merge=np.maximum)
-            sums = self.data.total(_forward, model, shift, False)
-            value, slopes = self.loss(self._log_means(sums)[0] + shift)
-        by_weight, by_bag, by_intercept = self.data.total(
-            _backward, model, np.divide(slopes, sums, out=log_means), shift
-        )
+            value, slopes = self.loss(self.data.total(_forward, model, shift, False), shift)
+        by_weight, by_bag, by_intercept = self.data.total(_backward, model, slopes, shift)
 
         gradient = np.empty(self.size, x.dtype)
         weights, per_bag, intercept = self._split(gradient)

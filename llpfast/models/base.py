@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from llpfast.bags import Bags, as_bags, score_bags
 from llpfast.core.checks import check_matrix, check_parameter_count
 from llpfast.core.data import Block, Data, RowSource, prepare
+from llpfast.core.threads import serial_blas
 
 
 def class_prior(bags: Bags) -> np.ndarray:
@@ -73,8 +74,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return self._fit(X, y)
 
     def _fit(self, X: Any, y: Any, *args: Any) -> Self:
-        data, bags = self.prepare(X, y)
-        return self.fit_prepared(data, bags, *args)._measure(data, bags)
+        with serial_blas():
+            data, bags = self.prepare(X, y)
+            return self.fit_prepared(data, bags, *args)._measure(data, bags)
 
     def _measure(self, data: Data, bags: Bags) -> Self:
         """Note the training rows' mean score. It costs a pass, which the folds of a search can do without."""

@@ -188,12 +188,13 @@ class LabelRegularization(BagClassifier):
         separate = n_outputs > 1 and self.multi_class == "ova"
         alpha, stiffness = self._penalties(data, bags)
         weights = balanced_weights(bags) if self.alpha == "auto" else bags.weights
+        targets = one_against_all(bags.proportions) if separate else bags.proportions
         scale = centre = None
         if self.scale_columns:
             scale, centre = column_coordinates(data, bags.weights / bags.sizes, self.fit_intercept)
         return BagObjective(
             data,
-            cross_entropy(one_against_all(bags.proportions) if separate else bags.proportions, weights),
+            cross_entropy(targets, weights, bags.sizes, self.n_threads),
             n_outputs,
             alpha,
             softmax=n_outputs > 1 and not separate,

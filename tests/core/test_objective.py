@@ -16,7 +16,7 @@ def build(X, bags, link, n_threads=None, all_rows=False, alpha=ALPHA, **options)
     targets = one_against_all(bags.proportions) if link == "ova" else bags.proportions
     data = prepare(X, bags.membership, all_rows, n_threads)
     n_outputs = 1 if link == "binary" else len(bags.classes)
-    loss = cross_entropy(targets, bags.weights)
+    loss = cross_entropy(targets, bags.weights, bags.sizes)
     return BagObjective(data, loss, n_outputs, alpha, softmax=link == "softmax", n_threads=n_threads, **options)
 
 

@@ -84,7 +84,7 @@ class InMemory(Data):
     def __init__(self, block: Block, n_rows: int) -> None:
         self.block = block
         self.n_rows, self.n_features, self.n_bags = n_rows, block.X.shape[1], block.members.n_bags
-        self._forms: dict[bool, tuple[Data, ColumnMap]] = {}  # for folds and grids
+        self._forms: dict[bool, tuple[Matrix, ColumnMap]] = {}  # for folds and grids
 
     def total(self, function: Callable[..., Any], *args: Any, merge: np.ufunc = np.add) -> Any:
         return function(self.block, *args)
@@ -97,9 +97,9 @@ class InMemory(Data):
 
     def for_solver(self, fewer: bool) -> tuple[Data, ColumnMap]:
         if fewer not in self._forms:
-            X, columns = self.block.X.for_solver(fewer)
-            self._forms[fewer] = InMemory(replace(self.block, X=X), self.n_rows), columns
-        return self._forms[fewer]
+            self._forms[fewer] = self.block.X.for_solver(fewer)
+        X, columns = self._forms[fewer]
+        return InMemory(replace(self.block, X=X), self.n_rows), columns
 
 
 def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> Data:

@@ -54,7 +54,7 @@ def _take_scores(block: Block, model: Parameters) -> np.ndarray:
 
 
 def _bag_pass(block: Block, model: Parameters, scores: np.ndarray) -> kernels.BagPass:
-    n_threads = resolve_threads(block.X.n_threads, 4 * len(block.members.row_bags) * scores.shape[1])
+    n_threads = resolve_threads(block.X.n_threads, 8 * len(block.members.row_bags) * scores.shape[1])
     return kernels.BagPass(block.members, scores, model.intercept, model.per_bag, model.softmax, n_threads)
 
 

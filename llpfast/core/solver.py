@@ -107,7 +107,7 @@ def _solve(
     callback: Callable[[Iterate], Any] | None,
     n_threads: int | None,
 ) -> Iterate:
-    n_threads = resolve_threads(n_threads, 2 * len(start))
+    n_threads = resolve_threads(n_threads, 6 * len(start))
     last, stopped = Iterate(start, np.nan, np.nan, 0), False
 
     def search(dtype: type, min_progress: float) -> None:

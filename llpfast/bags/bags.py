@@ -13,6 +13,7 @@ from llpfast.bags import checks
 from llpfast.bags.join import join_pairs, look_up, warn_of_problems
 from llpfast.bags.keys import JoinReport, as_series
 from llpfast.bags.merge import PER_BAG, merge_fields
+from llpfast.core.threads import map_ranges, resolve_threads
 
 
 class Bags:
@@ -202,14 +203,20 @@ class Bags:
         fields = {name: value[kept] for name in PER_BAG if (value := getattr(self, name)) is not None}
         return copy.copy(self)._set(membership=self.membership[:, kept], **fields)
 
-    def means(self, row_values: Any) -> Any:
+    def means(self, row_values: Any, n_threads: int | None = None) -> Any:
         """Average an array or sparse matrix of shape (n_rows, ...) over each bag's rows."""
         if not sparse.issparse(row_values):
             row_values = np.asarray(row_values)
         if row_values.shape[:1] != self.shape:
             raise ValueError(f"Got values of shape {row_values.shape} for bags over {len(self)} rows.")
-        # By columns, the product would first convert a sparse operand to columns too.
-        sums = (self.membership.T.tocsr() if sparse.issparse(row_values) else self.membership.T) @ row_values
+        if sparse.issparse(row_values):
+            # By columns, the product would first convert the operand to columns too.
+            by_bag, rows = self.membership.T.tocsr(), row_values.tocsr()
+            n_threads = resolve_threads(n_threads, rows.nnz)
+            parts = map_ranges(lambda start, stop: by_bag[start:stop] @ rows, self.n_bags, n_threads, n_threads)
+            sums = sparse.vstack(parts, format="csr")
+        else:
+            sums = self.membership.T @ row_values
         return sums / (self.sizes if sums.ndim == 1 else self.sizes[:, None])
 
     def __len__(self) -> int:

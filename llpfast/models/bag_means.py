@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ridge_regression
 
 from llpfast.bags import Bags
-from llpfast.core.conditioning import column_coordinates
+from llpfast.core.conditioning import column_coordinates, column_moments
 from llpfast.core.data import Block, Data
 from llpfast.core.threads import serial_blas
 
@@ -24,6 +24,8 @@ COLUMNS_PER_SWEEP = 8
 COLUMNS_PER_BAND = 4096
 TOLERANCE = 1e-7
 MAX_STEPS = 2000
+# The preconditioner levels this many columns per bag. Levelling all would undo the low rank that few bags give.
+LEVELLED_PER_BAG = 0.1
 
 # Folds and grids fit one prepared copy many times, and the factor depends on neither proportions nor weights.
 _factors: WeakKeyDictionary[Data, tuple[np.ndarray, np.ndarray | None]] = WeakKeyDictionary()
@@ -49,10 +51,10 @@ def _factor_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors[:, real] * roots, vectors[:, real] / roots
 
 
-def factor_in_memory(data: Data, X: Any, bags: Bags) -> None:
+def factor_in_memory(data: Data, X: Any, bags: Bags, n_threads: int | None) -> None:
     """For few bags and many sparse columns, get Z Z' from the matrix itself, far sooner than by products."""
     if sparse.issparse(X) and data.n_bags <= MAX_EXACT < data.n_features:
-        means = bags.means(X).tocsc()
+        means = bags.means(X, n_threads).tocsc()
         # A sparse product pays the square of each column's count, so the full columns go to BLAS.
         full = np.diff(means.indptr) > data.n_bags / 16
         common, rare = means[:, full], means[:, ~full]
@@ -121,6 +123,15 @@ class MeansRegression:
             solution = ridge_regression(A, b, self.alpha, solver="cholesky", check_input=False)
         return solution.reshape(targets.shape[1], -1).T
 
+    def _levels(self, weights: np.ndarray, scale: np.ndarray | None) -> np.ndarray:
+        """Factors that lower the normal equations' largest diagonal entries, or the steps would grow with the bags."""
+        sizes = self.sizes[:, 0]
+        mean, square = column_moments(self.data, weights / sizes**2)
+        diagonal = np.maximum(square - mean**2, 0) * np.sum(weights / sizes) + self.alpha
+        diagonal *= 1 if scale is None else scale**2
+        rank = max(len(diagonal) - 1 - int(LEVELLED_PER_BAG * np.count_nonzero(weights)), 0)
+        return np.minimum(np.partition(diagonal, rank)[rank] / diagonal, 1)
+
     def _iterate(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shape = self.data.n_features, targets.shape[1]
         scale, _ = column_coordinates(self.data, weights / self.sizes[:, 0], self.fit_intercept)
@@ -135,7 +146,8 @@ class MeansRegression:
 
         right = (pull(targets) * steps).ravel()
         operator = LinearOperator((len(right), len(right)), normal, dtype=float)
-        x, unfinished = cg(operator, right, rtol=TOLERANCE, maxiter=MAX_STEPS)
+        preconditioner = sparse.diags_array(np.repeat(self._levels(weights, scale), shape[1]))
+        x, unfinished = cg(operator, right, rtol=TOLERANCE, maxiter=MAX_STEPS, M=preconditioner)
         if unfinished:
             message = f"Ridge regression did not converge in {MAX_STEPS} steps. Raise alpha={self.alpha}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

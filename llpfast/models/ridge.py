@@ -51,7 +51,7 @@ class BagRidge(BagClassifier):
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
         """Check the settings and the input, and do the work that fits to the same rows share."""
         data, bags = super().prepare(X, y)
-        factor_in_memory(data, X, bags)
+        factor_in_memory(data, X, bags, self.n_threads)
         return data, bags
 
     def fit_prepared(self, data: Data, bags: Bags) -> Self:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -31,6 +32,15 @@ def test_products_alone_give_the_same_model_as_a_matrix_in_memory():
     X, bags = random_matrix(rng, 500, 2000), random_bags(rng, 500, 21, overlap=True)
     model = BagRidge().fit_prepared(prepare(X, bags.membership), bags)
     assert_allclose(model.coef_, BagRidge().fit(X, bags).coef_, atol=1e-9)
+
+
+def test_many_bags_take_few_steps(monkeypatch):
+    monkeypatch.setattr("llpfast.models.bag_means.MAX_STEPS", 60)
+    rng = np.random.default_rng(0)
+    X = random_matrix(rng, 20_000, 2000, 20)
+    bags = Bags(sparse.csr_array((np.ones(20_000), np.arange(20_000) // 4, np.arange(20_001))), rng.random(5000))
+    expected = Ridge(0.01).fit(bags.means(X).toarray(), bags.proportions[:, 1])
+    assert_allclose(BagRidge().fit(X, bags).coef_[0], expected.coef_, atol=1e-4)
 
 
 def test_probabilities_are_the_nearest_valid_shares():

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import check_class_shares, rekeyed
 from llpfast.bags.keys import as_text
+from llpfast.core.threads import map_ranges, resolve_threads
 
 TITLES = (
     "mr|mrs|ms|mx|miss|sir|dame|dr|dra|doctor|prof|professor|rev|reverend|pastor|fr|father|rabbi|imam|coach|"
@@ -36,6 +37,13 @@ def first_names(display_names: Any) -> pd.Series:
     -------
     Series of shape (n_rows,)
     """
+    text = as_text(display_names, "names")
+    n_threads = resolve_threads(work=20 * len(text))
+    parts = map_ranges(lambda start, stop: _first_names(text[start:stop]), len(text), n_threads, n_threads)
+    return pd.concat(parts, ignore_index=True)
+
+
+def _first_names(display_names: pa.Array) -> pd.Series:
     parts = pc.extract_regex(_fold(display_names), FIRST_WORD)
     title, name, following = (pc.struct_field(parts, field) for field in ("title", "name", "next"))
     surname = pc.and_(pc.not_equal(title, ""), pc.equal(following, ""))
@@ -60,14 +68,14 @@ def name_bags(
     source, **options
         As for `Bags.from_pairs`. Rare names add up to much of the signal: keep `min_size` low.
     """
-    options = rekeyed(lambda names: _fold(names).to_pandas(), proportions=proportions, **options)
+    options = rekeyed(lambda names: _fold(as_text(names, "names")).to_pandas(), proportions=proportions, **options)
     bags = Bags.from_groups(first_names(display_names), source=source, **options)
     return bags if class_shares is None else _rescaled(bags, class_shares)
 
 
-def _fold(names: Any) -> pa.Array:
+def _fold(names: pa.Array) -> pa.Array:
     # Normalising would turn the trade mark sign into letters.
-    text = pc.replace_substring(as_text(names, "names"), "™", " ")
+    text = pc.replace_substring(names, "™", " ")
     text = pc.utf8_lower(pc.utf8_normalize(text, "NFKD"))
     text = pc.replace_substring_regex(text, r"[\p{Mn}'’ʼ]", "")
     for letter, plain in PLAIN_LETTERS.items():

@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_numbers
 from llpfast.bags.keys import as_series, examples
+from llpfast.core.threads import resolve_threads
 
 EARTH_RADIUS_KM = 6371.0088
 COLUMN_NAMES = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
@@ -30,7 +31,8 @@ def nearest_centers(latitudes: Any, longitudes: Any, centers: pd.DataFrame, max_
     known = ~np.isnan(points).any(axis=1)
     # The straight chord between two points ranks them as the arc does.
     chord = 2 * np.sin(max_km / EARTH_RADIUS_KM / 2) if max_km < np.pi * EARTH_RADIUS_KM else np.inf
-    distances, nearest = KDTree(sites).query(points[known], distance_upper_bound=chord)
+    workers = resolve_threads(work=20 * len(points))
+    distances, nearest = KDTree(sites).query(points[known], distance_upper_bound=chord, workers=workers)
     positions = np.full(len(points), -1)
     positions[known] = np.where(np.isfinite(distances), nearest, -1)
     return positions

@@ -189,7 +189,7 @@ class DefaultFit:
     def centre(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
         """The model whose scores have a mean of 0 over the classes and over the rows, and those scores."""
         weights = weights - weights.mean(axis=1, keepdims=True)
-        scores = self.rows.dot(weights)
+        scores = np.asfortranarray(self.rows.dot(weights))  # NumPy is slow along a short last axis
         mean = scores.mean(axis=0)
         return Linear(weights, -mean), scores - mean
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from llpfast._rows import dot_rows
 from llpfast._runtime import address
 from llpfast.core.checks import check_matrix
 from llpfast.core.columns import ColumnMap, ColumnOrder, find_order, merge_columns, rank_one
@@ -67,6 +68,15 @@ class SparseMatrix:
     def n_values(self) -> int:
         return len(self.tiles.values)
 
+    def leading(self, n_columns: int) -> "SparseMatrix":
+        """The first columns, at least this many."""
+        if self.columns is not None:
+            return self
+        tiles = self.tiles.leading(n_columns)
+        width = int(tiles.panels[-1])
+        scale = None if self.column_scale is None else self.column_scale[:width]
+        return replace(self, shape=(self.shape[0], width), tiles=tiles, column_scale=scale)
+
     def for_solver(self, fewer: bool) -> tuple["SparseMatrix", ColumnMap]:
         """As `Data.for_solver`."""
         if self.columns is None:
@@ -79,8 +89,7 @@ class SparseMatrix:
                 columns, scale = merged
                 if self.column_scale is not None:
                     scale = self.column_scale[:n_kept] * (1 if scale is None else scale)
-                shape, tiles = (self.shape[0], n_kept), self.tiles.leading(n_kept)
-                return replace(ordered, shape=shape, tiles=tiles, column_scale=scale), columns
+                return replace(ordered.leading(n_kept), column_scale=scale), columns
         return ordered, ColumnMap(self.columns.order, self.columns.places)
 
     def _product(self, given: np.ndarray, transposed: bool) -> np.ndarray:
@@ -116,6 +125,7 @@ class DenseMatrix:
     rows: np.ndarray | None = None
     magnitude: float = np.inf  # no value is larger
     n_threads: int | None = None
+    squares: bool = False  # whether it stands for the squares of the values
     rounds: bool = False  # whether float32 operands meet a float32 copy
 
     @property
@@ -137,6 +147,10 @@ class DenseMatrix:
         map_ranges(fill, len(copy), n_parts, resolve_threads(self.n_threads, copy.size))
         return DenseMatrix(copy, None, self.magnitude, self.n_threads)
 
+    def leading(self, n_columns: int) -> "DenseMatrix":
+        """The first columns, at least this many."""
+        return self
+
     def for_solver(self, fewer: bool) -> tuple["DenseMatrix", ColumnMap]:
         """As `Data.for_solver`."""
         return replace(self, rounds=fewer and self.values.dtype == np.float64), ColumnMap()
@@ -147,7 +161,7 @@ class DenseMatrix:
             return self._rounded.dot(W)
         operand = W.astype(self.values.dtype, copy=False)
         out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
-        self._bands(lambda start, stop: np.matmul(self.values[start:stop], operand, out=out[start:stop]), W)
+        self._bands(lambda band, rows: np.matmul(band, operand, out=out[rows]), W)
         out = out if self.rows is None else out.take(self.rows, axis=0)
         return out.astype(np.result_type(W, np.float32), copy=False)
 
@@ -159,18 +173,25 @@ class DenseMatrix:
         if self.rows is not None:
             operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
             operand[self.rows] = R
-        parts = self._bands(lambda start, stop: (operand[start:stop].T @ self.values[start:stop]).T, R)
+        parts = self._bands(lambda band, rows: (operand[rows].T @ band).T, R)
         return np.ascontiguousarray(np.sum(parts, axis=0, dtype=np.float64), np.result_type(R, np.float32))
 
     def squared(self) -> "DenseMatrix":
         """The matrix of squared values."""
-        return replace(self, values=np.square(self.values), magnitude=self.magnitude**2)
+        return replace(self, squares=True, rounds=False, magnitude=self.magnitude**2)
 
     def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
         # A dense step is about a tenth of a sparse one.
         n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
+        # Squares are made a few rows at a time, so that X is never copied whole.
+        n_bands = max(n_threads, min(self.values.size // 2**18, len(self.values) // 256) * self.squares)
+
+        def run(start: int, stop: int) -> np.ndarray:
+            band = self.values[start:stop]
+            return function(np.square(band) if self.squares else band, slice(start, stop))
+
         with serial_blas():
-            return map_ranges(function, len(self.values), n_threads, n_threads)
+            return map_ranges(run, len(self.values), n_bands, n_threads)
 
 
 Matrix = SparseMatrix | DenseMatrix
@@ -195,6 +216,20 @@ def _prepare_sparse(X: Any, rows: np.ndarray, low: float, high: float, n_threads
     dtype = np.float32 if X.nnz >= MIN_SINGLE_VALUES and suits_single(magnitude) else values.dtype
     tiles = build_tiles(X, indptr, values, dtype, rows, columns, threads)
     return SparseMatrix((len(rows), X.shape[1]), tiles, columns, row_scale, column_scale, magnitude, n_threads)
+
+
+def dot_once(X: Any, W: np.ndarray, n_threads: int | None = None) -> np.ndarray:
+    """X W in float64, for what `check_matrix` returned and a W of two dimensions."""
+    if not sparse.issparse(X):
+        return X @ W
+    if len(W) != X.shape[1]:
+        raise ValueError(f"The model has {len(W):,} coefficients for X's {X.shape[1]:,} features.")
+    values = np.ascontiguousarray(X.data, np.float32 if X.dtype == np.float32 else np.float64)
+    indices, indptr = np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr, np.int64)
+    W, out = np.ascontiguousarray(W, np.float64), np.empty((X.shape[0], W.shape[1]))
+    n_threads = resolve_threads(n_threads, X.nnz)
+    map_ranges(lambda a, b: dot_rows(indices, values, indptr[a:], W, out[a:b]), len(out), 4 * n_threads - 3, n_threads)
+    return out
 
 
 def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None = None) -> Matrix:

@@ -55,7 +55,7 @@ class Tiles:
         )
 
     def leading(self, n_columns: int) -> "Tiles":
-        """The panels that end by this column."""
+        """The first panels, as many as hold this many columns."""
         n_panels = np.searchsorted(self.panels, n_columns)
         return replace(self, grid=self.grid[:, :n_panels], panels=self.panels[: n_panels + 1])
 

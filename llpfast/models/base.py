@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from llpfast.bags import Bags, as_bags, score_bags
 from llpfast.core.checks import check_matrix, check_parameter_count
 from llpfast.core.data import Block, Data, RowSource, prepare
+from llpfast.core.matrix import dot_once
 from llpfast.core.threads import serial_blas
 
 
@@ -112,7 +113,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return checked
 
     def _scores(self, checked: Any) -> np.ndarray:
-        scores = checked.dot(self.coef_.T) + self.intercept_
+        W, n_threads = self.coef_.T, getattr(self, "n_threads", None)
+        scores = (
+            checked.dot(W) if isinstance(checked, RowSource) else dot_once(checked, W, n_threads)
+        ) + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:

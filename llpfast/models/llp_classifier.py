@@ -24,9 +24,9 @@ from llpfast.models.stages.targets import find_targets
 _SPECTRA: WeakKeyDictionary[Data, tuple[int, Spectrum]] = WeakKeyDictionary()
 
 
-def _spectrum(data: Data, ordered: Data, seed: int) -> Spectrum:
+def _spectrum(data: Data, ordered: Data, seed: int, n_threads: int | None) -> Spectrum:
     if data not in _SPECTRA or _SPECTRA[data][0] != seed:
-        _SPECTRA[data] = seed, find_spectrum(ordered, seed)
+        _SPECTRA[data] = seed, find_spectrum(ordered, seed, n_threads)
     return _SPECTRA[data][1]
 
 
@@ -88,7 +88,7 @@ class LLPClassifier(BagClassifier):
         seed = int(check_random_state(self.random_state).randint(2**31))
         given, (data, columns) = data, data.for_solver(fewer=False)
         with serial_blas():
-            spectrum = _spectrum(given, data, seed)
+            spectrum = _spectrum(given, data, seed, self.n_threads)
             targets = find_targets(data, bags, spectrum)
             evidence = weigh_evidence(data, spectrum, targets)
             mixed = stack(data, spectrum, targets, evidence)

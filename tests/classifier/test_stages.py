@@ -39,7 +39,7 @@ def test_count_likelihood_is_the_sum_over_labellings():
         labellings = np.array(list(product([False, True], repeat=len(own))))
         chances = np.where(labellings, own, 1 - own).prod(axis=1)
         expected -= weight * np.log(chances[labellings.sum(axis=1) == round(share * len(own))].sum())
-    assert loss(log_products(members, found, loss.roots, loss.index))[0] == pytest.approx(expected, rel=1e-5)
+    assert loss(log_products(data.block, found, loss.roots, loss.index))[0] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -63,6 +63,7 @@ def test_gradient_matches_finite_differences(n_classes, ranges):
         Model(rng.normal(0, 0.3, (4, width)), rng.normal(size=width)),
         rng.uniform(0.2, 1, (4, width)),
         rng.normal(0, 0.3, (4, 2)),
+        None,
     )
     x = rng.normal(0, 0.3, 7 * width)
     expected = optimize.approx_fprime(x, lambda x: objective(x)[0], 1e-6)

@@ -87,9 +87,10 @@ class Candidates:
         """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""
         spectrum, inside = self.spectrum, [self.regressions[run], self.clusters[run], self.covariances[run]]
         pulls = self.targets.scatter(self._pulls(self.runs[run]) / self.targets.sizes[:, None])
-        out = np.empty((len(self.gains), len(inside) + self.gains.shape[1], pulls.shape[1]), spectrum.vectors.dtype)
+        out = np.zeros((len(self.gains), len(inside) + self.gains.shape[1], pulls.shape[1]), spectrum.vectors.dtype)
         for place, coordinates in enumerate(inside):
-            out[:, place] = spectrum.weights(coordinates)
+            out[spectrum.columns, place] = spectrum.leading_weights(coordinates)
         if self.gains.size:
-            out[:, len(inside) :] = self.gains[:, :, None] * self.data.total(_pull, pulls)[:, None]
+            covariances = self.data.total(_pull, pulls.astype(out.dtype))
+            np.multiply(self.gains[:, :, None], covariances[:, None], out=out[:, len(inside) :])
         return out, pulls

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from llpfast.core.data import Block, Data
+from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.models.stages.link import by_class, log_odds, probabilities
 from llpfast.models.stages.spectrum import Spectrum
 from llpfast.models.stages.targets import draws_from
@@ -36,11 +37,18 @@ def _moments(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _assign(block: Block, weights: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, ...]:
     """The E step for several runs at once: `weights` is (runs, outputs, components)."""
-    scores = weights.reshape(intercepts.size, -1).astype(np.float32) @ block.attached.T
-    scores += intercepts.reshape(-1, 1).astype(np.float32)
-    assigned = probabilities(scores.reshape(*intercepts.shape, -1), axis=1).reshape(intercepts.size, -1)
-    mass, squares = assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned)
-    return mass.reshape(intercepts.shape), (mass - squares).reshape(intercepts.shape), assigned @ block.attached
+    directions, offsets = (part.reshape(intercepts.size, -1).astype(np.float32) for part in (weights, intercepts))
+
+    def sums(start: int, stop: int) -> np.ndarray:
+        points = block.attached[start:stop]
+        scores = (directions @ points.T + offsets).reshape(*intercepts.shape, -1)
+        assigned = probabilities(scores, axis=1).reshape(intercepts.size, -1)
+        return np.column_stack([assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned), assigned @ points])
+
+    n_threads = resolve_threads(block.X.n_threads, block.attached.size // 4)
+    totals = np.sum(map_ranges(sums, len(block.attached), n_threads, n_threads), axis=0)
+    mass, squares = totals[:, :2].T.reshape(2, *intercepts.shape)
+    return mass, mass - squares, totals[:, 2:]
 
 
 def _discriminant(shifts: np.ndarray, shares: np.ndarray, precision: np.ndarray) -> np.ndarray:

@@ -4,9 +4,12 @@ The count's characteristic function is a product over the bag's rows. Its logari
 over blocks of rows, and a discrete Fourier transform turns it into the count's probability.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from llpfast.core.members import Members
+from llpfast.core.data import Block
+from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.models.stages.targets import Targets
 
 MAX_SIZE = 12
@@ -18,25 +21,30 @@ def _factors(found: np.ndarray, root: complex) -> np.ndarray:
     return 1 + found * (root - 1)
 
 
-def log_products(members: Members, found: np.ndarray, roots: np.ndarray, index: np.ndarray) -> np.ndarray:
+def _for_roots(function: Callable[[int], np.ndarray], block: Block, n_roots: int) -> list[np.ndarray]:
+    n_threads = resolve_threads(block.X.n_threads, 8 * n_roots * block.X.shape[0])
+    return map_ranges(lambda column, _: function(column), n_roots, n_roots, n_threads)
+
+
+def log_products(block: Block, found: np.ndarray, roots: np.ndarray, index: np.ndarray) -> np.ndarray:
     """The logarithm of these bags' characteristic function at each root, as far as these rows go."""
-    out = np.empty((len(index), len(roots)), complex)
-    for column, root in enumerate(roots):
-        factors = _factors(found, root)
-        parts = np.log(np.abs(factors)), np.angle(factors)
-        out.real[:, column], out.imag[:, column] = (members.sum(part)[index] for part in parts)
-    return out
+
+    def logs(column: int) -> np.ndarray:
+        factors = _factors(found, roots[column])
+        return block.members.sum(np.log(np.abs(factors)))[index] + 1j * block.members.sum(np.angle(factors))[index]
+
+    return np.array(_for_roots(logs, block, len(roots)), complex).reshape(len(roots), len(index)).T
 
 
-def row_slopes(
-    members: Members, found: np.ndarray, roots: np.ndarray, index: np.ndarray, slopes: np.ndarray
-) -> np.ndarray:
+def row_slopes(block: Block, found: np.ndarray, roots: np.ndarray, index: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """The loss's derivative in each row's probability, from those in `log_products`."""
-    out, by_bag = np.zeros(len(found)), np.zeros(members.n_bags, complex)
-    for column, root in enumerate(roots):
-        by_bag[index] = slopes[:, column] * (root - 1)
-        out += (members.spread(by_bag) / _factors(found, root)).real
-    return out
+
+    def part(column: int) -> np.ndarray:
+        by_bag = np.zeros(block.members.n_bags, complex)
+        by_bag[index] = slopes[:, column] * (roots[column] - 1)
+        return (block.members.spread(by_bag) / _factors(found, roots[column])).real.copy()
+
+    return sum(_for_roots(part, block, len(roots)), np.zeros(len(found)))
 
 
 class CountLoss:

@@ -7,7 +7,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from llpfast.core.data import Block, Data
+from llpfast.core.kernels import kernels
+from llpfast.core.objective import MIN_SINGLE_SIZE
 from llpfast.core.solver import minimize
+from llpfast.core.threads import resolve_threads
 from llpfast.models.stages.counts import CountLoss, log_products, row_slopes
 from llpfast.models.stages.evidence import Evidence
 from llpfast.models.stages.link import Model, by_class, probabilities
@@ -43,22 +46,19 @@ COUNTED_STEPS = 10
 MISFIT_PER_LIKENESS = 0.03
 
 
-def _found(block: Block, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-    """The backward pass reuses the forward pass's probabilities, if the block still has them."""
-    key = np.vdot(weights, weights), *intercept
-    known, found = block.memo.get("probabilities", (None, None))
-    if known != key:
-        found = probabilities(block.X.dot(weights) + intercept)
-        block.memo["probabilities"] = key, found
-    return found
+def _found(block: Block, weights: np.ndarray, intercept: np.ndarray, key: tuple[float, ...]) -> np.ndarray:
+    """The backward pass takes over the forward pass's probabilities, if the block still has them."""
+    known, found = block.memo.pop("probabilities", (None, None))
+    return found if known == key else probabilities(block.X.dot(weights) + intercept)
 
 
 def _forward(block: Block, model: Any, roots: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, ...]:
     found = _found(block, *model)
+    block.memo["probabilities"] = model[2], found
     entropy = -np.vdot(block.attached, np.log(found))
     if found.shape[1] == 1:
         entropy -= np.vdot(1 - block.attached, np.log1p(-found))
-    return block.members.sum(found), log_products(block.members, found[:, 0], roots, counted), np.array(entropy)
+    return block.members.sum(found), log_products(block, found[:, 0], roots, counted), np.array(entropy)
 
 
 def _backward(
@@ -66,10 +66,10 @@ def _backward(
 ) -> tuple[np.ndarray, np.ndarray]:
     found = _found(block, *model)
     pulls = block.members.spread(slopes)
-    pulls[:, 0] += row_slopes(block.members, found[:, 0], *counts)
+    pulls[:, 0] += row_slopes(block, found[:, 0], *counts)
     pulls *= found
     residuals = pulls - found * pulls.sum(axis=1, keepdims=True) + anchor * (found - block.attached)
-    return residuals.sum(axis=0), block.X.tdot(residuals)
+    return residuals.sum(axis=0), block.X.tdot(residuals.astype(model[0].dtype, copy=False))
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class JointObjective:
     centre: Model
     deviations: np.ndarray
     loadings: np.ndarray
+    n_threads: int | None
 
     def model(self, x: np.ndarray) -> Model:
         width = self.deviations.shape[1]
@@ -101,7 +102,8 @@ class JointObjective:
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         targets, counts, trial = self.targets, self.counts, self.model(x)
-        model = trial.weights, trial.intercept - self.mean @ trial.weights
+        intercept = trial.intercept - self.mean @ trial.weights
+        model = trial.weights, intercept, (float(x @ x), *intercept)
         sums, logs, entropy = self.labelled.total(_forward, model, counts.roots, counts.index)
         means = by_class(sums[targets.index] / targets.sizes[:, None])
         wanted, weights = targets.nearest(means), self.information * ~counts.chosen
@@ -113,14 +115,15 @@ class JointObjective:
         total, by_weight = self.labelled.total(
             _backward, model, self.anchor, slopes, (counts.roots, counts.index, count_slopes)
         )
-        own = x[len(total) :]
-        by_weight = by_weight - np.outer(self.mean, total)
-        gradient = x.reshape(-1, len(total)).copy()
-        gradient[0] = total
-        gradient[1 + len(by_weight) :] += self.loadings.T @ by_weight
-        by_weight *= self.deviations
-        gradient[1 : 1 + len(by_weight)] += by_weight
-        return value + self.anchor * entropy + own @ own / 2, gradient.ravel()
+        gradient = np.empty_like(x).reshape(-1, len(total))
+        by_own, by_shared = np.split(gradient[1:], [len(by_weight)])
+        np.matmul(self.mean[:, None], -total[None].astype(self.mean.dtype), out=by_own)
+        by_own += by_weight
+        gradient[0], by_shared[:] = total, self.loadings.T @ by_own
+        by_own *= self.deviations
+        rest, n_threads = gradient[1:].ravel(), resolve_threads(self.n_threads, len(x))
+        value += kernels.add_ridge(rest, x[len(total) :], 1.0, rest, n_threads)
+        return value + self.anchor * entropy, gradient.ravel()
 
 
 def _prior(labelled: Data, spectrum: Spectrum, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
@@ -158,18 +161,20 @@ def refine(
     information = evidence.information(targets, MISFIT_PER_LIKENESS)
     anchor = recipe.least_anchor + (1 - recipe.least_anchor) * clarity
     relearnt = clarity * data.n_rows / (data.n_rows + ROWS_TO_RELEARN)
-    centre = Model(model.weights * recipe.kept * (1 - relearnt), model.intercept)
+    dtype = np.float32 if model.weights.size >= MIN_SINGLE_SIZE else np.float64
+    centre = Model(np.multiply(model.weights, recipe.kept * (1 - relearnt), dtype=dtype), model.intercept)
     # Shares that are all noise leave nothing to fit.
     freedom = np.sqrt(max(min(2 * evidence.reliability[targets.sources].max(), 1), clarity))
     n_counts = np.count_nonzero(exact & ~targets.is_label) * targets.shares.shape[1]
     if clarity and not spectrum.is_table and n_counts * ROWS_PER_COUNT > data.n_rows:
         recipe = replace(recipe, n_rounds=COUNTED_ROUNDS[model.intercept.size > 1], n_steps=COUNTED_STEPS)
+    mean = spectrum.mean.astype(dtype)
     for _ in range(recipe.n_rounds):
         labelled = attach_posteriors(model.times(1 + clarity).attach(data, spectrum.mean), targets, errors)
-        deviations, loadings = (freedom * part for part in _prior(labelled, spectrum, recipe))
+        deviations, loadings = (np.multiply(freedom, part, dtype=dtype) for part in _prior(labelled, spectrum, recipe))
         objective = JointObjective(
-            labelled, spectrum.mean, targets, information, counts, anchor, centre, deviations, loadings
+            labelled, mean, targets, information, counts, anchor, centre, deviations, loadings, n_threads
         )
-        start = np.zeros((1 + sum(loadings.shape)) * deviations.shape[1])
-        model = objective.model(minimize(objective, start, recipe.n_steps, n_threads=n_threads).x)
+        start = np.zeros((1 + sum(loadings.shape)) * deviations.shape[1], dtype)
+        model = objective.model(minimize(objective, start, recipe.n_steps, n_threads=n_threads).x.astype(np.float64))
     return model

@@ -7,6 +7,7 @@ import numpy as np
 
 from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
+from llpfast.core.matrix import DenseMatrix, Matrix
 
 # Up to this many columns make a table, whose components are all kept.
 TABLE_COLUMNS = 256
@@ -38,28 +39,36 @@ class Spectrum:
     def weights(self, coordinates: np.ndarray) -> np.ndarray:
         """The weights on X that score as `coordinates` do on the components, each of which has variance one."""
         out = np.zeros((len(self.mean), coordinates.shape[1]))
-        scaled = (coordinates / np.sqrt(self.eigenvalues)[:, None]).astype(self.vectors.dtype)
-        out[self.columns] = self.scale[self.columns, None] * (self.vectors @ scaled)
+        out[self.columns] = self.leading_weights(coordinates)
         return out
+
+    def leading_weights(self, coordinates: np.ndarray) -> np.ndarray:
+        """The rows of `weights` that are not zero."""
+        scaled = (coordinates / np.sqrt(self.eigenvalues)[:, None]).astype(self.vectors.dtype)
+        return self.scale[self.columns, None] * (self.vectors @ scaled)
 
     def project(self, block: Block, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`reduce` of the block's rows on the components; it sees a batch of components at a time."""
-        loadings, mean = self.vectors.copy(), self.mean[self.columns]
+        X, loadings, mean = block.X.leading(self.columns[-1] + 1), self.vectors.copy(), self.mean[self.columns]
         loadings *= self.scale[self.columns, None]
         loadings /= np.sqrt(self.eigenvalues)
         parts = batches(len(self.eigenvalues))
-        return np.hstack([reduce(_centred(block, self.columns, loadings[:, part], mean)) for part in parts])
+        return np.hstack([reduce(_centred(X, self.columns, loadings[:, part], mean)) for part in parts])
 
 
 def batches(n: int) -> list[slice]:
     return [slice(first, first + BATCH) for first in range(0, n, BATCH)]
 
 
-def _centred(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    weights = np.zeros((block.X.shape[1], loadings.shape[1]), loadings.dtype)
+def _centred(X: Matrix, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    weights = np.zeros((X.shape[1], loadings.shape[1]), loadings.dtype)
     weights[columns] = loadings
-    scores = block.X.dot(weights)
-    scores -= (mean @ loadings).astype(scores.dtype)
+    scores, centre = X.dot(weights), (mean @ loadings).astype(loadings.dtype)
+    # Many rows at a time, since broadcasting along a short axis is slow.
+    bulk, rest = np.split(scores, [len(scores) // 256 * 256])
+    bulk = bulk.reshape(-1, 256 * len(centre))
+    bulk -= np.tile(centre, 256)
+    rest -= centre
     return scores
 
 
@@ -72,14 +81,15 @@ def _deviations(block: Block, mean: np.ndarray) -> np.ndarray:
     """Sums of deviations, their squares and their sizes. Raw squares would lose a year's or a latitude's variance."""
     columns, identity, sums = np.arange(len(mean)), np.eye(len(mean)), np.empty((3, len(mean)))
     for part in batches(len(mean)):
-        deviations = _centred(block, columns, identity[:, part], mean)
+        deviations = _centred(block.X, columns, identity[:, part], mean)
         sums[:, part] = deviations.sum(axis=0), np.square(deviations).sum(axis=0), np.abs(deviations).sum(axis=0)
     return sums
 
 
 def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    scores = _centred(block, columns, loadings, mean)
-    return block.X.tdot(scores)[columns] - np.outer(mean, scores.sum(axis=0, dtype=np.float64))
+    X = block.X.leading(columns[-1] + 1)
+    scores = _centred(X, columns, loadings, mean)
+    return X.tdot(scores).take(columns, axis=0) - np.outer(mean, np.ones(len(scores), scores.dtype) @ scores)
 
 
 def _waves(block: Block, weights: np.ndarray, centre: float, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,12 +123,13 @@ def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
     return mean, scale, variance * scale**2, level * scale
 
 
-def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def _orthonormal(vectors: np.ndarray, basis: np.ndarray, n_threads: int | None) -> np.ndarray:
     """An orthonormal basis of what `vectors` add to `basis`."""
     floor = 1e-9 * np.square(vectors).sum(axis=0).max()
     # A Lanczos step overlaps the last two batches; the second pass clears what rounding left along all.
-    for known in (basis[:, -2 * BATCH :], basis):
-        vectors = vectors - known @ (known.T @ vectors)
+    for part in (basis[:, -2 * BATCH :], basis):
+        known = DenseMatrix(part, n_threads=n_threads)
+        vectors = vectors - known.dot(known.tdot(vectors))
         wide = vectors.astype(np.float64)
         squares, rotation = np.linalg.eigh(wide.T @ wide)
         vectors = (wide @ (rotation[:, squares > floor] / np.sqrt(squares[squares > floor]))).astype(basis.dtype)
@@ -127,28 +138,28 @@ def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def _lanczos(
-    times_covariance: Callable[[np.ndarray], np.ndarray], start: np.ndarray, seed: int
+    times_covariance: Callable[[np.ndarray], np.ndarray], start: np.ndarray, seed: int, n_threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A basis of the block Krylov space, and the lower triangle of the covariance in it."""
     basis = np.empty((len(start), KRYLOV_SIZE), np.float32, order="F")
     covariance, size, image = np.zeros((KRYLOV_SIZE, KRYLOV_SIZE)), 0, start.astype(np.float32)
     random = np.random.default_rng(seed)
     while size + BATCH <= KRYLOV_SIZE and size < len(start):
-        fresh = _orthonormal(image, basis[:, :size])
+        fresh = _orthonormal(image, basis[:, :size], n_threads)
         # Symmetries of the data can close the space early.
         if fresh.shape[1] < BATCH // 2:
             spare = random.standard_normal((len(start), BATCH - fresh.shape[1]), np.float32)
             spare = (spare - basis[:, :size] @ (spare.T @ basis[:, :size]).T) / len(start) ** 0.5
-            fresh = _orthonormal(np.hstack([fresh, spare]), basis[:, :size])
+            fresh = _orthonormal(np.hstack([fresh, spare]), basis[:, :size], n_threads)
         if not fresh.size:
             break
         part = slice(size, size := size + fresh.shape[1])
         basis[:, part], image = fresh, times_covariance(fresh).astype(np.float32)
-        covariance[part, :size] = image.T @ basis[:, :size]
+        covariance[part, :size] = DenseMatrix(basis[:, :size], n_threads=n_threads).tdot(image).T
     return basis[:, :size], covariance[:size, :size]
 
 
-def find_spectrum(data: Data, seed: int) -> Spectrum:
+def find_spectrum(data: Data, seed: int, n_threads: int | None = None) -> Spectrum:
     """Exact components for a table; else the leading ones, by block Lanczos iteration."""
     mean, scale, variance, level = _column_scales(data)
     if not variance.any():
@@ -170,7 +181,7 @@ def find_spectrum(data: Data, seed: int) -> Spectrum:
         covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
     else:
         start = _arbitrary(data, mean, columns, probe, seed) * scales / np.sqrt(variance[columns, None])
-        (basis, covariance), limit = _lanczos(times_covariance, start / data.n_rows, seed), N_COMPONENTS
+        (basis, covariance), limit = _lanczos(times_covariance, start / data.n_rows, seed, n_threads), N_COMPONENTS
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
     return Spectrum(

@@ -78,7 +78,7 @@ def _hold_out(candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
     folds, places, means, covariances = targets.folds[sample], [], [], []
     for run, fold in enumerate(candidates.held_out):
         (directions, pulls), held = candidates(run), sample[folds == fold]
-        centres = np.tensordot(candidates.spectrum.mean, directions, 1).astype(directions.dtype)
+        centres = np.tensordot(candidates.spectrum.mean.astype(directions.dtype), directions, 1)
         sums, products = scored.total(_score, directions, centres, pulls, targets.index[held])
         places.append(held)
         means.append(sums.reshape(-1, *centres.shape) / targets.sizes[held, None, None])
@@ -116,7 +116,7 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
     ceiling = predicted @ wanted / true_spread * class_variance * (1 + 2 / max(significance, 1))
     scales = mix / units
     return Stack(
-        np.tensordot(full, scales, (1, 0)),
+        np.einsum("fco,c->fo", full, scales),
         gains @ scales[len(mix) - gains.shape[1] :],
         pulls,
         covariance,

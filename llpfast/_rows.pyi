@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def dot_rows(indices: ndarray, values: ndarray, indptr: ndarray, W: ndarray, out: ndarray) -> None: ...

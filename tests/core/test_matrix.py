@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from llpfast.core import tiles
-from llpfast.core.matrix import prepare_matrix
+from llpfast.core.matrix import dot_once, prepare_matrix
 from tests.twins import random_matrix
 
 
@@ -90,6 +90,58 @@ def test_corrupt_matrices_are_refused(form, array, value, message):
     getattr(X, array)[4] = value
     with pytest.raises(ValueError, match=message):
         prepare_matrix(X)
+
+
+@pytest.mark.parametrize("kind", ["binary", "tfidf", "real"])
+def test_fewer_columns_give_the_same_scores_and_lengths(kind):
+    rng = np.random.default_rng(6)
+    X, rows = random_matrix(rng, 400, 70_000, 40, kind), rng.permutation(400)[:300]
+    fewer, columns = prepare_matrix(X, rows).for_solver(fewer=True)
+    counts = np.bincount(X[rows].indices, minlength=70_000)
+    assert fewer.shape[1] == np.sum(counts > 1) + np.count_nonzero(np.diff(X[rows][:, counts == 1].indptr))
+    W, R = rng.normal(size=(fewer.shape[1], 2)), rng.normal(size=(300, 2))
+    assert_allclose(fewer.dot(W), X[rows] @ columns.expand(W), atol=1e-11)
+    assert_allclose(columns.expand(fewer.tdot(R)), X[rows].T @ R, atol=1e-11)
+    assert np.linalg.norm(columns.expand(W)) == pytest.approx(np.linalg.norm(W))
+
+
+def test_a_stored_zero_cannot_lead_a_merge():
+    X = sparse.csr_array(([0.0, 2, 3, 5], [0, 1, 2, 3], [0, 3, 4]))
+    fewer, columns = prepare_matrix(X).for_solver(fewer=True)
+    assert_allclose(columns.expand(fewer.tdot(np.ones((2, 1)))).ravel(), [0, 2, 3, 5])
+
+
+def test_float32_sums_of_a_frequent_column_do_not_drift():
+    X = sparse.csr_array((np.ones(10**6), np.zeros(10**6, int), np.arange(10**6 + 1)))
+    assert prepare_matrix(X, n_threads=1).tdot(np.full(10**6, 0.1, np.float32))[0] == pytest.approx(1e5, rel=1e-4)
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(0, np.float32), (1e6, np.float64)])
+def test_many_values_are_rounded_unless_they_are_large(offset, dtype, monkeypatch):
+    monkeypatch.setattr("llpfast.core.matrix.MIN_SINGLE_VALUES", 100)
+    X = random_matrix(np.random.default_rng(7), 200, 50, kind="real")
+    X.data += offset
+    assert prepare_matrix(X).tiles.values.dtype == dtype
+    assert_same_products(prepare_matrix(X), X, 2, tolerance=1e-6)
+
+
+def test_dense_squares_and_rounded_copies():
+    rng = np.random.default_rng(8)
+    X, rows = rng.normal(size=(3000, 300)), rng.permutation(3000)[:2000]
+    prepared = prepare_matrix(X, rows).for_solver(fewer=True)[0]
+    assert_same_products(prepared, X[rows], 3, np.float32, 1e-5)
+    assert_same_products(prepared, X[rows], 3)
+    assert_same_products(prepared.squared(), X[rows] ** 2, 2)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_one_product_without_a_layout(k, dtype):
+    rng = np.random.default_rng(9)
+    X, W = (3 * random_matrix(rng, 40_000, 500, kind="real")).astype(dtype), rng.normal(size=(500, k))
+    assert_allclose(dot_once(X, W), X @ W, atol=1e-12)
+    with pytest.raises(ValueError, match="499 coefficients"):
+        dot_once(X, W[1:])
 
 
 def test_text_is_sent_to_text_features():

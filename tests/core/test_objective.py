@@ -90,6 +90,38 @@ def test_a_saturated_wrong_bag_still_pulls(score):
     assert gradient == pytest.approx([1.0])
 
 
+@pytest.mark.parametrize("link", ["binary", "softmax", "ova"])
+@pytest.mark.parametrize(("n_bags", "overlap"), [(3, False), (4000, False), (30, True), (2000, True)])
+@pytest.mark.parametrize("saturated", [False, True])
+def test_float32_agrees_with_float64(link, n_bags, overlap, saturated):
+    rng = np.random.default_rng(3)
+    X, bags = random_matrix(rng, 9000, 200), random_bags(rng, 9000, n_bags, 2 if link == "binary" else 5, overlap)
+    objective = build(X, bags, link, all_rows=True, bag_bias=True, n_factors=3 * (link != "softmax"))
+    x = rng.standard_normal(objective.size, np.float32) / 4
+    x[-1] += 60 * saturated
+    (value, gradient), (exact, slopes) = objective(x), objective(x.astype(np.float64))
+    assert gradient.dtype == np.float32
+    assert value == pytest.approx(exact, rel=1e-6)
+    assert_allclose(gradient, slopes, atol=2e-5 * abs(slopes).max())
+
+
+def test_overlapping_bags_past_the_short_sort_keys():
+    n, rng = 2**18 + 5, np.random.default_rng(4)
+    rows = np.append(np.arange(n), rng.permutation(n) // 2 * 2)
+    bags = Bags(sparse.csr_array((np.ones(2 * n, bool), (rows, np.tile(np.arange(n), 2)))), rng.random(n))
+    X, x = rng.normal(size=(n, 2)), np.array([0.5, -1.0])
+    value, gradient = build(X, bags, "binary", fit_intercept=False)(x)
+    expected = paper_objective(X, bags, ALPHA, False, 0)(np.append(x, np.zeros(n)))
+    assert value == pytest.approx(expected[0], rel=1e-11)
+    assert_allclose(gradient, expected[1][:2], rtol=1e-8)
+
+
+def test_the_loss_is_exact_over_the_range_of_sums():
+    for total in [*np.logspace(-300, 9, 200), *np.linspace(0.5, 2, 50)]:
+        value, slopes = cross_entropy(np.ones((1, 1)), np.ones(1), np.ones(1))(np.array([[total]]), None)
+        assert (value, slopes[0, 0]) == pytest.approx((-np.log(total), -1 / total), rel=1e-15, abs=1e-17)
+
+
 def test_solver_coordinates_leave_the_objective_alone():
     rng = np.random.default_rng(2)
     X, bags = rng.normal(3, 1, (200, 4)), random_bags(rng, 200, 6, 3)

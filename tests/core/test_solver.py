@@ -47,6 +47,29 @@ def test_the_callback_sees_each_iterate_and_can_stop():
     assert last is seen[-1]
 
 
+@pytest.mark.parametrize("size", [50, SIZE])
+def test_a_float32_start_ends_in_float64_at_the_optimum(size):
+    exact, dtypes, seen = quadratic(np.linspace(0.1, 1, size)), [], []
+
+    def objective(x):
+        dtypes.append(x.dtype)
+        return exact(x + x.dtype.type(0.1))
+
+    found = minimize(objective, np.zeros(size, np.float32), 100, 1e-11, seen.append)
+    assert dtypes[:5] == [np.float32] * 5
+    assert [iterate.n_iter for iterate in seen] == list(range(1, found.n_iter + 1))
+    assert_allclose(found.x, 0.9, rtol=0, atol=1e-10)
+
+
+def test_what_overflows_float32_is_left_to_float64():
+    assert_allclose(minimize(quadratic(np.full(10, 1e40)), np.zeros(10, np.float32), 20).x, 1)
+
+
+def test_each_entry_may_have_its_own_tolerance():
+    objective, tol = quadratic(np.linspace(0.01, 1, 50)), np.append(1e-9, np.ones(49))
+    assert abs(objective(minimize(objective, np.zeros(50), 200, tol).x)[1][0]) <= 1e-9
+
+
 def test_an_infinite_loss_is_no_success():
     with pytest.raises(ValueError, match="objective is inf"):
         minimize(lambda x: (np.inf, x), np.ones(3), 5)

@@ -21,6 +21,8 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 DIRECT_SIZE = 2_000
 # An iteration that lowers the objective by a smaller share nears the noise of float32.
 SINGLE_PROGRESS = 1e-7
+# By item size, the share of the objective that rounding blurs.
+NOISE = {4: 1e-8, 8: 1e-15}
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,16 @@ class _NotFinite(ValueError):
     pass
 
 
+class _Stalled(Exception):
+    """The line search is backing off to steps that gain less than rounding hides. SciPy would try 40 more."""
+
+
 class _Run:
     """What SciPy calls. It accepts the point that it evaluated last, so only that one is remembered."""
 
     def __init__(self, objective: Objective, start: np.ndarray, tol: Any, n_iter: int, n_threads: int) -> None:
         self.objective, self.dtype, self.n_iter, self.n_threads = objective, start.dtype, n_iter, n_threads
-        self.tol, self.loosest = tol, np.max(tol)
+        self.tol, self.loosest, self.first_iter = tol, np.max(tol), n_iter
         self.subspace = Subspace(start, n_threads) if len(start) > DIRECT_SIZE else None
         self.origin = np.zeros(DIMENSION) if self.subspace else start.astype(np.float64)
         self._evaluate(self.origin)
@@ -54,8 +60,16 @@ class _Run:
 
     def __call__(self, coordinates: np.ndarray) -> tuple[float, np.ndarray]:
         if (coordinates != self.coordinates).any():
+            self._check_gain(self.best_slope @ (self.best_coordinates - coordinates))
             self._evaluate(coordinates)
         return self.trial.value, self.slope.copy()
+
+    def _check_gain(self, gain: float) -> None:
+        noise = NOISE[self.dtype.itemsize] * abs(self.best.value)
+        self.gains.append(gain)
+        # If a promising direction fails, the memory may be at fault, and SciPy recovers by clearing it.
+        if gain < min(noise, self.gains[0]) and (self.gains[0] < 1000 * noise or self.best.n_iter == self.first_iter):
+            raise _Stalled
 
     def _evaluate(self, coordinates: np.ndarray) -> None:
         self.coordinates: np.ndarray = coordinates.copy()
@@ -71,7 +85,8 @@ class _Run:
         self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient.astype(np.float64)
 
     def accept(self) -> None:
-        self.best = self.trial
+        self.best, self.best_coordinates, self.best_slope = self.trial, self.coordinates, self.slope
+        self.gains: list[float] = []  # what the slope promises for each trial of this line search
         self.n_iter += 1
         if self.subspace:
             self.subspace.accept(self.coordinates, self.best.x, self.slope)
@@ -125,10 +140,10 @@ def _solve(
         last = run.best
         if max_iter > last.n_iter and not run.flat:
             # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
-            options = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": min_progress}
-            optimize.minimize(
-                run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options | {"gtol": 0}
-            )
+            limits = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "ftol": min_progress, "gtol": 0}
+            options = {"maxcor": MEMORY, **limits}
+            with suppress(_Stalled):
+                optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
         if run.subspace:
             run.subspace.release()
 

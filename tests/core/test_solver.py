@@ -61,6 +61,19 @@ def test_a_float32_start_ends_in_float64_at_the_optimum(size):
     assert_allclose(found.x, 0.9, rtol=0, atol=1e-10)
 
 
+def test_no_evaluations_are_spent_on_rounding_noise():
+    exact, rng, calls = quadratic(np.linspace(0.5, 1, 50)), np.random.default_rng(0), []
+
+    def objective(x):
+        calls.append(x)
+        value, gradient = exact(x)
+        return 1 + value + 1e-15 * rng.random(), gradient
+
+    found = minimize(objective, np.zeros(50), 100)
+    assert_allclose(found.x, 1, atol=1e-6)
+    assert len(calls) < found.n_iter + 6
+
+
 def test_what_overflows_float32_is_left_to_float64():
     assert_allclose(minimize(quadratic(np.full(10, 1e40)), np.zeros(10, np.float32), 20).x, 1)
 

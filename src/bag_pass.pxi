@@ -190,7 +190,8 @@ cdef class BagPass:
         self.at_pull = self.at_term + self.n_sums * LINE
         self.at_spare = self.at_pull + self.n_sums * LINE
         self.at_band = self.at_spare + LINE
-        self.scratch_bytes = (self.at_band + (self.band_rows * self.width if self.pair_rows else 0)) * z.itemsize + 63 & -64
+        n_numbers = self.at_band + (self.band_rows * self.width if self.pair_rows else 0)
+        self.scratch_bytes = (n_numbers * z.itemsize + 63) // 64 * 64
         scratch = np.empty(n_threads * self.scratch_bytes + 64, np.uint8)
         self.scratch = <char*>((<size_t>address(scratch) | 63) + 1)  # on a cache line
         self.owners = intercept, per_bag, scratch
@@ -338,10 +339,10 @@ cdef class BagPass:
             memcpy(rows, pending, n_bytes)
 
     def backward(self, slopes, shift):
-        """From the loss's slope in each sum, overwrite `z` with its gradient. Returns those of intercept and `per_bag`."""
+        """From the slope in each sum, overwrite `z` with its gradient. Returns the intercept's and per_bag's."""
         result, totals = self.members.table(self.n_per_bag, self.z.dtype), np.zeros((self.n_bands, self.n_outputs))
         cdef void* by_slot = <void*>_data(result)
-        cdef double* by_band = <double*>_data(totals)
+        cdef double[:, ::1] by_band = totals
         cdef const double* pulls = <const double*>_data(slopes)
         cdef const double* shifts = <const double*>_data(shift)
         cdef char* lines
@@ -349,8 +350,8 @@ cdef class BagPass:
         for band in prange(self.n_bands, nogil=True, schedule="guided", num_threads=self.n_threads):
             lines = self.scratch + threadid() * self.scratch_bytes
             if self.single:
-                self.differentiate_band(band, <float*>lines, pulls, shifts, <float*>by_slot, by_band + band * self.n_outputs)
+                self.differentiate_band(band, <float*>lines, pulls, shifts, <float*>by_slot, &by_band[band, 0])
             else:
-                self.differentiate_band(band, <double*>lines, pulls, shifts, <double*>by_slot, by_band + band * self.n_outputs)
+                self.differentiate_band(band, <double*>lines, pulls, shifts, <double*>by_slot, &by_band[band, 0])
         self.z[self.n_rows:] = 0
         return totals.sum(axis=0), merge_spills(result, self.members.spill_bags, False)

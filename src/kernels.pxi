@@ -46,4 +46,5 @@ cdef extern from "simd.h" nogil:
 
 include "vectors.pxi"
 include "products.pxi"
+include "thin.pxi"
 include "bag_pass.pxi"

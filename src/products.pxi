@@ -2,7 +2,7 @@
 
 cdef enum:
     GROUP = 4  # lines of one length that are swept together
-    AHEAD = 1024  # entries to prefetch
+    AHEAD = 1024  # entries to prefetch: the processor's own prefetcher is busy with the columns
     HOT = 4096  # columns whose float32 sums are set aside after each tile, so that their rounding does not pile up
 
 ctypedef fused single_t:
@@ -71,10 +71,11 @@ cdef inline void _sweep_lines(
     const uint16_t* ids, const uint16_t* entries, const value_t* values, Py_ssize_t n,
     lanes_t* rows, lanes_t* columns, Py_ssize_t n_lines, bint transposed,
 ) noexcept nogil:
-    """One line of n entries, or GROUP of them. Either way there are four sums, since one would wait on each addition."""
+    """One line of n entries, or GROUP of them. Either way there are four sums, as one would wait on each add."""
     cdef lanes_t[GROUP] own
     cdef Py_ssize_t i = 0, j, line
     cdef uint64_t four
+    cdef lanes_t* column
     cdef bint spread = n_lines == 1 and not transposed
     for line in range(GROUP):
         lanes_clear(own[line])
@@ -92,7 +93,8 @@ cdef inline void _sweep_lines(
             # One load for four indices leaves the load units to the sums.
             memcpy(&four, entries + line * n + i, 8)
             for j in range(4):
-                _step(&own[j if spread else line], columns + <uint16_t>(four >> 16 * j), values, line * n + i + j, transposed)
+                column = columns + <uint16_t>(four >> 16 * j)
+                _step(&own[j if spread else line], column, values, line * n + i + j, transposed)
         i += 4
     while i < n:
         for line in range(n_lines):
@@ -245,7 +247,9 @@ def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, in
         _move(<floating*>&operand[0, 0], &packed[first, 0], side, first, min(2048, n - first), packed.shape[1], True)
 
 
-def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out):
+def multiply(
+    tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out
+):
     """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
 
     `scratch` has one accumulator for each thread and then one for each of the layout's slots. Each has room for
@@ -262,6 +266,7 @@ def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, 
     cdef int n_threads = scratch.shape[0] - schedule.n_slots
     cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
     cdef Py_ssize_t i, j, n_hot, width = packed.shape[1]
+    cdef bint drifts = sizeof(floating) == 4 and transposed
     cdef Py_ssize_t per_band = schedule.per_band
     cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
     cdef const Task* task
@@ -273,7 +278,7 @@ def multiply(tiled, bint transposed, const floating[:, ::1] packed, floating[:, 
         task = <const Task*>&tasks[i, 0]
         total = &scratch[threadid() if task.slot < 0 else n_threads + task.slot, 0, 0]
         part = total + task.n_outputs * width
-        n_hot = min(HOT, task.n_outputs) * width if sizeof(floating) == 4 and transposed and not task.first_output else 0
+        n_hot = min(HOT, task.n_outputs) * width if drifts and not task.first_output else 0
         memset(total, 0, (task.n_outputs * width + n_hot) * sizeof(floating))
         for j in range(task.n_tiles):
             tile = <const Tile*>&tiles[task.first_tile + j, 0]

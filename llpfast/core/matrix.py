@@ -1,7 +1,6 @@
 """Feature matrices prepared for repeated products with thin dense operands."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from llpfast._rows import dot_rows
 from llpfast._runtime import address
 from llpfast.core.checks import check_matrix
 from llpfast.core.columns import ColumnMap, ColumnOrder, find_order, merge_columns, rank_one
+from llpfast.core.dense import DenseMatrix
 from llpfast.core.kernels import CACHE_LINE, aligned_empty, kernels
-from llpfast.core.threads import map_ranges, resolve_threads, serial_blas
+from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.core.tiles import Tiles, build_tiles
 
 _ONES = np.empty(0, np.float32)
@@ -115,83 +115,6 @@ class SparseMatrix:
             )
             kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest])
         return out[:, 0] if given.ndim == 1 else out
-
-
-@dataclass(frozen=True)
-class DenseMatrix:
-    """`values[rows]`, without the copy. BLAS multiplies a band of rows on each thread, in the values' precision."""
-
-    values: np.ndarray
-    rows: np.ndarray | None = None
-    magnitude: float = np.inf  # no value is larger
-    n_threads: int | None = None
-    squares: bool = False  # whether it stands for the squares of the values
-    rounds: bool = False  # whether float32 operands meet a float32 copy
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.values if self.rows is None else self.rows), self.values.shape[1]
-
-    @property
-    def n_values(self) -> int:
-        return self.values.size
-
-    @cached_property
-    def _rounded(self) -> "DenseMatrix":
-        copy = np.empty(self.shape, np.float32)
-
-        def fill(start: int, stop: int) -> None:
-            copy[start:stop] = self.values[slice(start, stop) if self.rows is None else self.rows[start:stop]]
-
-        n_parts = min(len(copy), 1 + copy.size // 2**16)
-        map_ranges(fill, len(copy), n_parts, resolve_threads(self.n_threads, copy.size))
-        return DenseMatrix(copy, None, self.magnitude, self.n_threads)
-
-    def leading(self, n_columns: int) -> "DenseMatrix":
-        """The first columns, at least this many."""
-        return self
-
-    def for_solver(self, fewer: bool) -> tuple["DenseMatrix", ColumnMap]:
-        """As `Data.for_solver`."""
-        return replace(self, rounds=fewer and self.values.dtype == np.float64), ColumnMap()
-
-    def dot(self, W: np.ndarray) -> np.ndarray:
-        """X W, for W of shape (n_features,) or (n_features, k)."""
-        if self.rounds and W.dtype == np.float32:
-            return self._rounded.dot(W)
-        operand = W.astype(self.values.dtype, copy=False)
-        out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
-        self._bands(lambda band, rows: np.matmul(band, operand, out=out[rows]), W)
-        out = out if self.rows is None else out.take(self.rows, axis=0)
-        return out.astype(np.result_type(W, np.float32), copy=False)
-
-    def tdot(self, R: np.ndarray) -> np.ndarray:
-        """X' R, for R of shape (n_rows,) or (n_rows, k)."""
-        if self.rounds and R.dtype == np.float32:
-            return self._rounded.tdot(R)
-        operand = R.astype(self.values.dtype, copy=False)
-        if self.rows is not None:
-            operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
-            operand[self.rows] = R
-        parts = self._bands(lambda band, rows: (operand[rows].T @ band).T, R)
-        return np.ascontiguousarray(np.sum(parts, axis=0, dtype=np.float64), np.result_type(R, np.float32))
-
-    def squared(self) -> "DenseMatrix":
-        """The matrix of squared values."""
-        return replace(self, squares=True, rounds=False, magnitude=self.magnitude**2)
-
-    def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
-        # A dense step is about a tenth of a sparse one.
-        n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
-        # Squares are made a few rows at a time, so that X is never copied whole.
-        n_bands = max(n_threads, min(self.values.size // 2**18, len(self.values) // 256) * self.squares)
-
-        def run(start: int, stop: int) -> np.ndarray:
-            band = self.values[start:stop]
-            return function(np.square(band) if self.squares else band, slice(start, stop))
-
-        with serial_blas():
-            return map_ranges(run, len(self.values), n_bands, n_threads)
 
 
 Matrix = SparseMatrix | DenseMatrix

@@ -125,6 +125,14 @@ def test_many_values_are_rounded_unless_they_are_large(offset, dtype, monkeypatc
     assert_same_products(prepare_matrix(X), X, 2, tolerance=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 32), (7, 33), (20_003, 47), (10, 1000)])
+@pytest.mark.parametrize("k", [1, 4, 7, 16, 17])
+def test_dense_products_with_thin_operands(dtype, shape, k):
+    X = np.random.default_rng(10).normal(size=shape).astype(dtype)
+    assert_same_products(prepare_matrix(X), X.astype(float), k, dtype, 100 * np.finfo(dtype).eps)
+
+
 def test_dense_squares_and_rounded_copies():
     rng = np.random.default_rng(8)
     X, rows = rng.normal(size=(3000, 300)), rng.permutation(3000)[:2000]

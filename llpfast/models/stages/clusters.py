@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from llpfast.core.data import Block, Data
+from llpfast.core.dense import band_dot, band_tdot
 from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.models.stages.link import by_class, log_odds, probabilities
 from llpfast.models.stages.spectrum import Spectrum
@@ -41,9 +42,11 @@ def _assign(block: Block, weights: np.ndarray, intercepts: np.ndarray) -> tuple[
 
     def sums(start: int, stop: int) -> np.ndarray:
         points = block.attached[start:stop]
-        scores = (directions @ points.T + offsets).reshape(*intercepts.shape, -1)
+        scores = band_dot(points, directions.T, np.empty((len(points), len(directions)), np.float32))
+        scores = np.add(scores.T, offsets, order="C").reshape(*intercepts.shape, -1)
         assigned = probabilities(scores, axis=1).reshape(intercepts.size, -1)
-        return np.column_stack([assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned), assigned @ points])
+        moments = band_tdot(points, assigned.T).T
+        return np.column_stack([assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned), moments])
 
     n_threads = resolve_threads(block.X.n_threads, block.attached.size // 4)
     totals = np.sum(map_ranges(sums, len(block.attached), n_threads, n_threads), axis=0)

@@ -7,7 +7,8 @@ import numpy as np
 
 from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
-from llpfast.core.matrix import DenseMatrix, Matrix
+from llpfast.core.dense import DenseMatrix
+from llpfast.core.matrix import Matrix
 
 # Up to this many columns make a table, whose components are all kept.
 TABLE_COLUMNS = 256

@@ -101,7 +101,7 @@ class DenseMatrix:
             return self._rounded.dot(W)
         operand = W.astype(self.values.dtype, copy=False)
         out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
-        self._bands(lambda band, rows: band_dot(band, operand, out[rows]), W)
+        self._bands(lambda band, rows: band_dot(band, operand, out[rows]), W, len(out))
         out = out if self.rows is None else out.take(self.rows, axis=0)
         return out.astype(np.result_type(W, np.float32), copy=False)
 
@@ -113,18 +113,20 @@ class DenseMatrix:
         if self.rows is not None:
             operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
             operand[self.rows] = R
-        parts = self._bands(lambda band, rows: band_tdot(band, operand[rows]), R)
+        height = MAX_BAND_ROWS if operand.dtype == np.float32 else len(operand)
+        parts = self._bands(lambda band, rows: band_tdot(band, operand[rows]), R, height)
         return np.ascontiguousarray(np.sum(parts, axis=0, dtype=np.float64), np.result_type(R, np.float32))
 
     def squared(self) -> "DenseMatrix":
         """The matrix of squared values."""
         return replace(self, squares=True, rounds=False, magnitude=self.magnitude**2)
 
-    def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
+    def _bands(self, function: Any, operand: np.ndarray, height: int) -> list[np.ndarray]:
+        """`function(band, its rows)` for bands of up to about `height` rows."""
         # A dense step is about a tenth of a sparse one.
         n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
         # Squares are made a few rows at a time, so that X is never copied whole.
-        height = max(2**18 // max(self.shape[1], 16), 256) if self.squares else MAX_BAND_ROWS
+        height = max(2**18 // max(self.shape[1], 16), 256) if self.squares else height + 1
         n_bands = n_threads * (len(self.values) // (height * n_threads) + 1)
 
         def run(start: int, stop: int) -> np.ndarray:

@@ -3,7 +3,11 @@
 cdef enum:
     GROUP = 4  # lines of one length that are swept together
     AHEAD = 1024  # entries to prefetch: the processor's own prefetcher is busy with the columns
-    HOT = 4096  # columns whose float32 sums are set aside after each tile, so that their rounding does not pile up
+    # A long float32 sum drifts, so the frequent columns' sums move to float64: the first HOTTEST every FLUSH_LINES
+    # lines, twice as many half as often, and so on up to HOT.
+    FLUSH_LINES = 128
+    HOTTEST = 32
+    HOT = 4096
 
 ctypedef fused single_t:
     f32x1
@@ -23,7 +27,7 @@ ctypedef fused lanes_t:
     f32x8
     f32xN
 
-vector_bytes, hot_columns = VECTOR_BYTES, HOT
+vector_bytes = VECTOR_BYTES
 
 # A char pointer stands for "all ones": nothing is read through it.
 ctypedef fused value_t:
@@ -40,6 +44,10 @@ cdef struct Task:
 
 cdef struct Merge:
     int64_t first_output, n_outputs, offset, first_slot, n_slots
+
+cdef struct Hot:
+    double* sums
+    Py_ssize_t size  # zero where nothing drifts
 
 cdef struct Layout:
     const uint16_t* headers
@@ -110,7 +118,8 @@ cdef inline void _sweep_lines(
 
 
 cdef inline void _sweep(
-    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out, bint transposed
+    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out, Hot hot,
+    bint transposed,
 ) noexcept nogil:
     cdef const uint16_t* ids = layout.headers + tile.first_header
     cdef const uint16_t* stop = ids + tile.n_headers
@@ -118,7 +127,7 @@ cdef inline void _sweep(
     cdef const uint16_t* entries = layout.entries
     cdef lanes_t* rows = <lanes_t*>x if transposed else out
     cdef lanes_t* columns = out if transposed else <lanes_t*>x
-    cdef Py_ssize_t n, entry = tile.first_entry
+    cdef Py_ssize_t n, entry = tile.first_entry, n_lines = 0
     while ids < stop:
         n, run_end = ids[0] + 1, ids + 2 + ids[1]
         ids += 2
@@ -126,10 +135,22 @@ cdef inline void _sweep(
             _sweep_lines(ids, entries + entry, _from(values, entry), n, rows, columns, GROUP, transposed)
             ids += GROUP
             entry += GROUP * n
+            if transposed:
+                n_lines = _count_lines(n_lines, GROUP, out, hot)
         while ids < run_end:
             _sweep_lines(ids, entries + entry, _from(values, entry), n, rows, columns, 1, transposed)
             ids += 1
             entry += n
+            if transposed:
+                n_lines = _count_lines(n_lines, 1, out, hot)
+
+
+cdef inline Py_ssize_t _count_lines(Py_ssize_t before, Py_ssize_t n, lanes_t* out, Hot hot) noexcept nogil:
+    cdef size_t turn = <size_t>(before + n) // FLUSH_LINES
+    if lanes_t in single_t:
+        if turn != <size_t>before // FLUSH_LINES:
+            _flush(<float*>out, hot.sums, min(<size_t>hot.size, (turn & -turn) * HOTTEST * (sizeof(lanes_t) // 4)))
+    return before + n
 
 
 cdef inline const value_t* _from(const value_t* values, Py_ssize_t entry) noexcept nogil:
@@ -139,46 +160,46 @@ cdef inline const value_t* _from(const value_t* values, Py_ssize_t entry) noexce
 
 
 cdef flat_void _sweep_direction(
-    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out
+    const Tile* tile, const Layout* layout, const value_t* values, const lanes_t* x, lanes_t* out, Hot hot
 ) noexcept nogil:
     if layout.transposed:
-        _sweep(tile, layout, values, x, out, True)
+        _sweep(tile, layout, values, x, out, hot, True)
     else:
-        _sweep(tile, layout, values, x, out, False)
+        _sweep(tile, layout, values, x, out, hot, False)
 
 
-cdef void _sweep_values(const Tile* tile, const Layout* layout, const lanes_t* x, lanes_t* out) noexcept nogil:
+cdef void _sweep_values(const Tile* tile, const Layout* layout, const lanes_t* x, lanes_t* out, Hot hot) noexcept nogil:
     if layout.value_size == 0:
-        _sweep_direction(tile, layout, layout.values, x, out)
+        _sweep_direction(tile, layout, layout.values, x, out, hot)
     elif layout.value_size == 4:
-        _sweep_direction(tile, layout, <const float*>layout.values, x, out)
+        _sweep_direction(tile, layout, <const float*>layout.values, x, out, hot)
     else:
-        _sweep_direction(tile, layout, <const double*>layout.values, x, out)
+        _sweep_direction(tile, layout, <const double*>layout.values, x, out, hot)
 
 
 cdef void _sweep_tile(
-    const Tile* tile, const Layout* layout, const floating* x, floating* out, Py_ssize_t width
+    const Tile* tile, const Layout* layout, const floating* x, floating* out, Hot hot, Py_ssize_t width
 ) noexcept nogil:
     """Pick the sweep that is compiled for this width, kind of value and direction."""
     if floating is float:
         if width == 1:
-            _sweep_values(tile, layout, <const f32x1*>x, <f32x1*>out)
+            _sweep_values(tile, layout, <const f32x1*>x, <f32x1*>out, hot)
         elif width == 2:
-            _sweep_values(tile, layout, <const f32x2*>x, <f32x2*>out)
+            _sweep_values(tile, layout, <const f32x2*>x, <f32x2*>out, hot)
         elif width == 4:
-            _sweep_values(tile, layout, <const f32x4*>x, <f32x4*>out)
+            _sweep_values(tile, layout, <const f32x4*>x, <f32x4*>out, hot)
         elif width == 8:
-            _sweep_values(tile, layout, <const f32x8*>x, <f32x8*>out)
+            _sweep_values(tile, layout, <const f32x8*>x, <f32x8*>out, hot)
         else:
-            _sweep_values(tile, layout, <const f32xN*>x, <f32xN*>out)
+            _sweep_values(tile, layout, <const f32xN*>x, <f32xN*>out, hot)
     elif width == 1:
-        _sweep_values(tile, layout, <const f64x1*>x, <f64x1*>out)
+        _sweep_values(tile, layout, <const f64x1*>x, <f64x1*>out, hot)
     elif width == 2:
-        _sweep_values(tile, layout, <const f64x2*>x, <f64x2*>out)
+        _sweep_values(tile, layout, <const f64x2*>x, <f64x2*>out, hot)
     elif width == 4:
-        _sweep_values(tile, layout, <const f64x4*>x, <f64x4*>out)
+        _sweep_values(tile, layout, <const f64x4*>x, <f64x4*>out, hot)
     else:
-        _sweep_values(tile, layout, <const f64xN*>x, <f64xN*>out)
+        _sweep_values(tile, layout, <const f64xN*>x, <f64xN*>out, hot)
 
 
 cdef inline void _fetch(const Tile* tile, const char* packed, Py_ssize_t row_bytes) noexcept nogil:
@@ -252,8 +273,7 @@ def multiply(
 ):
     """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
 
-    `scratch` has one accumulator for each thread and then one for each of the layout's slots. Each has room for
-    the outputs of a task and `hot_columns` more.
+    `scratch` has one accumulator for each thread and then one for each of the layout's slots.
     """
     schedule = tiled.backward if transposed else tiled.forward
     cdef const int64_t[:, ::1] tiles = schedule.tiles, tasks = schedule.tasks, merges = schedule.merges
@@ -265,30 +285,31 @@ def multiply(
     layout.transposed = transposed
     cdef int n_threads = scratch.shape[0] - schedule.n_slots
     cdef Side side = _side(order, scale, out.strides[0] // sizeof(floating), out.shape[1])
-    cdef Py_ssize_t i, j, n_hot, width = packed.shape[1]
-    cdef bint drifts = sizeof(floating) == 4 and transposed
+    cdef Py_ssize_t i, j, width = packed.shape[1]
+    cdef Py_ssize_t n_hot = HOT if sizeof(floating) == 4 and transposed else 0
+    cdef double[:, ::1] hot_sums = np.empty((n_threads, n_hot * width + 1))
+    cdef Hot hot
     cdef Py_ssize_t per_band = schedule.per_band
     cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
     cdef const Task* task
     cdef const Tile* tile
     cdef const Merge* merge
     cdef floating* total
-    cdef floating* part
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         task = <const Task*>&tasks[i, 0]
         total = &scratch[threadid() if task.slot < 0 else n_threads + task.slot, 0, 0]
-        part = total + task.n_outputs * width
-        n_hot = min(HOT, task.n_outputs) * width if drifts and not task.first_output else 0
-        memset(total, 0, (task.n_outputs * width + n_hot) * sizeof(floating))
+        hot = Hot(&hot_sums[threadid(), 0], 0 if task.first_output else min(n_hot, task.n_outputs) * width)
+        memset(total, 0, task.n_outputs * width * sizeof(floating))
+        memset(hot.sums, 0, hot.size * sizeof(double))
         for j in range(task.n_tiles):
             tile = <const Tile*>&tiles[task.first_tile + j, 0]
             if not fetched[threadid(), j + task.first_tile % per_band]:
                 fetched[threadid(), j + task.first_tile % per_band] = True
                 _fetch(tile, <const char*>&packed[0, 0], width * sizeof(floating))
-            _sweep_tile(tile, &layout, &packed[tile.first_input, 0], total, width)
-            _add_to(part, total, n_hot)
-            memset(total, 0, n_hot * sizeof(floating))
-        _add_to(total, part, n_hot)
+            _sweep_tile(tile, &layout, &packed[tile.first_input, 0], total, hot, width)
+            _flush(total, hot.sums, hot.size)
+        for j in range(hot.size):
+            total[j] = <floating>hot.sums[j]
         if task.slot < 0:
             _move(&out[0, 0], total, side, task.first_output, task.n_outputs, width, False)
     for i in prange(merges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):

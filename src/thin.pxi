@@ -95,12 +95,22 @@ cdef flat_void _thin(
 thin_columns = THIN_COLUMNS
 
 
-def thin_product(
-    const floating[:, ::1] rows, floating[:, :, :, ::1] lanes, const floating[:, ::1] by_row, bint transposed
-):
-    """Write rows @ lanes into `by_row`; or, if `transposed`, add rows' @ by_row to `lanes`."""
-    cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], k = by_row.shape[1]
-    if by_row.shape[0] != n:
-        raise ValueError(f"Expected an operand of {n} rows; it has {by_row.shape[0]}.")
+def thin_dot(const floating[:, ::1] rows, floating[:, :, :, ::1] lanes, floating[:, ::1] out):
+    """Write rows @ lanes."""
     with nogil:
-        _thin(&rows[0, 0], n, d, &lanes[0, 0, 0, 0], <floating*>&by_row[0, 0], k, transposed)
+        _thin(&rows[0, 0], out.shape[0], rows.shape[1], &lanes[0, 0, 0, 0], &out[0, 0], out.shape[1], False)
+
+
+def thin_tdot(const floating[:, ::1] rows, floating[:, :, :, ::1] lanes, const floating[:, ::1] R):
+    """rows' @ R in float64, flattened from the form of `lanes`, which are zeros to work in."""
+    cdef Py_ssize_t first = 0, n = rows.shape[0], d = rows.shape[1], k = R.shape[1]
+    cdef floating* sums = &lanes[0, 0, 0, 0]
+    if R.shape[0] != n:
+        raise ValueError(f"Expected an operand of {n} rows; it has {R.shape[0]}.")
+    cdef double[::1] total = np.zeros(lanes.size)
+    with nogil:
+        while first < n:
+            _thin(&rows[first, 0], min(FLUSH_LINES, n - first), d, sums, <floating*>&R[first, 0], k, True)
+            _flush(sums, &total[0], total.shape[0])
+            first += FLUSH_LINES
+    return total.base

@@ -12,6 +12,14 @@ cdef inline void _add_to(floating* total, const floating* part, Py_ssize_t n) no
         total[i] += part[i]
 
 
+cdef inline void _flush(floating* sums, double* total, Py_ssize_t n) noexcept nogil:
+    """Move short sums into long ones."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        total[i] += sums[i]
+        sums[i] = 0
+
+
 cdef inline void _widen(f64xN* out, const floating* x) noexcept nogil:
     if floating is float:
         out[0] = lanes_widen(x)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +29,10 @@ def our_model(name: str, n_threads: int | None = None) -> Any:
     return model
 
 
-def _real(folder: Path, task_name: str) -> tuple[Any, Bags]:
+def _real(folder: Path, task_name: str, longest: int) -> tuple[Any, Bags]:
     task = load_task(folder, task_name)
-    return TextFeatures(weighting="binary", min_df=1).fit_transform(task.train["text"]).astype(np.float64), task.bags
+    features = TextFeatures((1, longest), min_df=1, weighting="binary")
+    return features.fit_transform(task.train["text"]).astype(np.float64), task.bags
 
 
 def _tweets(n_rows: int, n_terms: int, per_row: int, bags: str, values: str, n_classes: int) -> tuple[Any, Bags]:
@@ -45,6 +46,8 @@ def _tweets(n_rows: int, n_terms: int, per_row: int, bags: str, values: str, n_c
         X.data = rng.lognormal(-1, 0.5, X.nnz)
     if bags == "tiny":
         return X, bags_of(labels, rng.permutation(n_rows) // 2)
+    if bags == "labels":
+        return X, Bags.from_labels(labels)
     if bags == "giant":
         return X, uneven_bags(labels, 4, spread=2)
     if bags == "overlapping":
@@ -67,16 +70,21 @@ def _simulated(
 def cases(folder: Path | None, large: bool = False) -> list[Case]:
     """The real tasks if `folder` holds them, then simulated ones. With more than two classes, LR is a softmax."""
     every = ("LR", "LRBF", "LRBFC")
-    real = [("IMDB", "imdb-paper-clean", every), ("congress", "congress-states", every)]
-    real += [("newsgroups, 20 classes", "newsgroups-random-32", ("LR",))]
+    real = [
+        ("IMDB", "imdb-paper-clean", 1, every),
+        ("IMDB with bigrams", "imdb-paper-clean", 2, ("LR",)),
+        ("congress", "congress-states", 1, every),
+        ("newsgroups, 20 classes", "newsgroups-random-32", 1, ("LR",)),
+    ]
     found = [
-        Case(name, lambda task=task: _real(folder, task), models)
-        for name, task, models in real
+        Case(name, partial(_real, folder, task, longest), models)
+        for name, task, longest, models in real
         if folder and (folder / "tasks" / task).is_dir()
     ]
     found += [
         _simulated("tweets 10k", every, (10_000, 20_000, 15)),
         _simulated("tweets 400k", every),
+        _simulated("400k, labels", ("LR",), bags="labels"),
         _simulated("400k, bags of two", bags="tiny"),
         _simulated("400k, four giant bags", ("LR",), bags="giant"),
         _simulated("400k, overlapping", bags="overlapping"),
@@ -85,5 +93,6 @@ def cases(folder: Path | None, large: bool = False) -> list[Case]:
         _simulated("400k, 3 classes", ("LR",), n_classes=3),
         _simulated("100k, 20 classes", ("LR",), (100_000, 50_000, 15), n_classes=20),
         _simulated("dense 100k x 100", size=(100_000, 100, 0), values="dense"),
+        _simulated("dense 30k x 768, 3 classes", ("LR",), (30_000, 768, 0), values="dense", n_classes=3),
     ]
-    return found + [_simulated("users 2.7M", ("LR",), (2_700_000, 1_000_000, 55), bags="overlapping")] * large
+    return found + [_simulated("users 2.7M", ("LR", "LRBF"), (2_700_000, 1_000_000, 55), bags="overlapping")] * large

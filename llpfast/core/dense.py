@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from llpfast.core.threads import map_ranges, resolve_threads, serial_blas
 # BLAS does as well with shorter rows, and with more columns.
 MIN_THIN_FEATURES = 32
 MAX_THIN_COLUMNS = {"avx512": 16, "avx2": 8, "plain": 0}[INSTRUCTIONS]
-# Bands' sums are added in float64, so that float32's rounding does not pile up.
-MAX_BAND_ROWS = 2**14
+# A longer float32 sum drifts.
+SHORT_SUM = 512
 
 
 def _thin_lanes(rows: np.ndarray, operand: np.ndarray) -> np.ndarray | None:
-    """Zeros for the thin side of `kernels.thin_product`, or None if BLAS is the better choice."""
+    """Zeros for the thin side of the kernels in src/thin.pxi, or None if BLAS is the better choice."""
     (n, d), k = rows.shape, operand.shape[1] if operand.ndim == 2 else 0
     if not (n and d >= MIN_THIN_FEATURES and 0 < k <= MAX_THIN_COLUMNS and rows.flags.c_contiguous):
         return None
@@ -44,17 +45,21 @@ def band_dot(rows: np.ndarray, W: np.ndarray, out: np.ndarray) -> np.ndarray:
     if lanes is None:
         return np.matmul(rows, W, out=out)
     lanes.put(_lane_places(lanes.shape, *W.shape), W)
-    kernels.thin_product(rows, lanes, out, False)
+    kernels.thin_dot(rows, lanes, out)
     return out
 
 
 def band_tdot(rows: np.ndarray, R: np.ndarray) -> np.ndarray:
-    """rows' @ R, on this thread. Both have one dtype."""
+    """rows' @ R in float64, on this thread. Both have one dtype."""
     lanes = _thin_lanes(rows, R)
-    if lanes is None:
-        return (R.T @ rows).T
-    kernels.thin_product(rows, lanes, np.ascontiguousarray(R), True)
-    return lanes.take(_lane_places(lanes.shape, rows.shape[1], R.shape[1]))
+    (n, d), k = rows.shape, prod(R.shape[1:])
+    if lanes is not None:
+        return kernels.thin_tdot(rows, lanes, np.ascontiguousarray(R)).take(_lane_places(lanes.shape, d, k))
+    height = max(SHORT_SUM, 32 * k)  # which keeps the parts small beside the rows
+    n_whole = n // height * height
+    parts = R[:n_whole].reshape(n // height, height, k).swapaxes(1, 2) @ rows[:n_whole].reshape(n // height, height, d)
+    total = parts.sum(axis=0, dtype=np.float64).reshape(*R.shape[1:], d) + R[n_whole:].T @ rows[n_whole:]
+    return total.T
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class DenseMatrix:
     rows: np.ndarray | None = None
     magnitude: float = np.inf  # no value is larger
     n_threads: int | None = None
+    suits_single: bool = False
     squares: bool = False  # whether it stands for the squares of the values
     rounds: bool = False  # whether float32 operands meet a float32 copy
 
@@ -93,7 +99,7 @@ class DenseMatrix:
 
     def for_solver(self, fewer: bool) -> tuple["DenseMatrix", ColumnMap]:
         """As `Data.for_solver`."""
-        return replace(self, rounds=fewer and self.values.dtype == np.float64), ColumnMap()
+        return replace(self, rounds=fewer and self.suits_single and self.values.dtype == np.float64), ColumnMap()
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
@@ -101,7 +107,7 @@ class DenseMatrix:
             return self._rounded.dot(W)
         operand = W.astype(self.values.dtype, copy=False)
         out = np.empty((len(self.values), *W.shape[1:]), self.values.dtype)
-        self._bands(lambda band, rows: band_dot(band, operand, out[rows]), W, len(out))
+        self._bands(lambda band, rows: band_dot(band, operand, out[rows]), W)
         out = out if self.rows is None else out.take(self.rows, axis=0)
         return out.astype(np.result_type(W, np.float32), copy=False)
 
@@ -113,21 +119,19 @@ class DenseMatrix:
         if self.rows is not None:
             operand = np.zeros((len(self.values), *R.shape[1:]), self.values.dtype)
             operand[self.rows] = R
-        height = MAX_BAND_ROWS if operand.dtype == np.float32 else len(operand)
-        parts = self._bands(lambda band, rows: band_tdot(band, operand[rows]), R, height)
-        return np.ascontiguousarray(np.sum(parts, axis=0, dtype=np.float64), np.result_type(R, np.float32))
+        parts = self._bands(lambda band, rows: band_tdot(band, operand[rows]), R)
+        return np.ascontiguousarray(np.sum(parts, axis=0), np.result_type(R, np.float32))
 
     def squared(self) -> "DenseMatrix":
         """The matrix of squared values."""
         return replace(self, squares=True, rounds=False, magnitude=self.magnitude**2)
 
-    def _bands(self, function: Any, operand: np.ndarray, height: int) -> list[np.ndarray]:
-        """`function(band, its rows)` for bands of up to about `height` rows."""
+    def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
+        """`function(band, its rows)` for a band on each thread."""
         # A dense step is about a tenth of a sparse one.
         n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
         # Squares are made a few rows at a time, so that X is never copied whole.
-        height = max(2**18 // max(self.shape[1], 16), 256) if self.squares else height + 1
-        n_bands = n_threads * (len(self.values) // (height * n_threads) + 1)
+        n_bands = max(n_threads, self.squares * min(self.values.size // 2**18, len(self.values) // 256))
 
         def run(start: int, stop: int) -> np.ndarray:
             band = self.values[start:stop]

@@ -12,19 +12,11 @@ from llpfast.core.checks import check_matrix
 from llpfast.core.columns import ColumnMap, ColumnOrder, find_order, merge_columns, rank_one
 from llpfast.core.dense import DenseMatrix
 from llpfast.core.kernels import CACHE_LINE, aligned_empty, kernels
+from llpfast.core.precision import MIN_SINGLE_VALUES, suits_single
 from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.core.tiles import Tiles, build_tiles
 
 _ONES = np.empty(0, np.float32)
-# From this many numbers, reading them is the cost of a product, and float32 halves it.
-MIN_SINGLE_VALUES = 2**20
-# Larger values may be small differences on a large offset, such as dates, which float32 would lose.
-MAX_SINGLE_MAGNITUDE = 2**10
-
-
-def suits_single(magnitude: float) -> bool:
-    """Whether float32 serves for values of which this is the largest."""
-    return 1 / MAX_SINGLE_MAGNITUDE <= magnitude <= MAX_SINGLE_MAGNITUDE
 
 
 def _as_operand(operand: np.ndarray, n_rows: int) -> np.ndarray:
@@ -45,6 +37,7 @@ class SparseMatrix:
     column_scale: np.ndarray | None  # in the layout's column order
     magnitude: float  # no value is larger
     n_threads: int | None
+    suits_single: bool
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
@@ -110,9 +103,7 @@ class SparseMatrix:
             if not (k == width and aligned and source[0] is None and source[1] is None):
                 packed = aligned_empty((shape[1], width), dtype)
                 kernels.pack(part, *source, packed, n_threads)
-            scratch = aligned_empty(
-                (n_threads + schedule.n_slots, schedule.max_outputs + kernels.hot_columns, width), dtype
-            )
+            scratch = aligned_empty((n_threads + schedule.n_slots, schedule.max_outputs, width), dtype)
             kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest])
         return out[:, 0] if given.ndim == 1 else out
 
@@ -136,9 +127,10 @@ def _prepare_sparse(X: Any, rows: np.ndarray, low: float, high: float, n_threads
         # Whole numbers are exact, and are kept so.
         if X.dtype.kind == "f" and (scales := rank_one(X, indptr, values, threads)):
             values, row_scale, column_scale = _ONES, scales[0].take(rows), scales[1].take(columns.order)
-    dtype = np.float32 if X.nnz >= MIN_SINGLE_VALUES and suits_single(magnitude) else values.dtype
+    single = suits_single(X.data[: X.nnz], X.shape[0], magnitude)
+    dtype = np.float32 if single and X.nnz >= MIN_SINGLE_VALUES else values.dtype
     tiles = build_tiles(X, indptr, values, dtype, rows, columns, threads)
-    return SparseMatrix((len(rows), X.shape[1]), tiles, columns, row_scale, column_scale, magnitude, n_threads)
+    return SparseMatrix((len(rows), X.shape[1]), tiles, columns, row_scale, column_scale, magnitude, n_threads, single)
 
 
 def dot_once(X: Any, W: np.ndarray, n_threads: int | None = None) -> np.ndarray:
@@ -161,9 +153,10 @@ def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None
     if rows is not None and len(rows) and not 0 <= rows.min() <= rows.max() < X.shape[0]:
         raise ValueError(f"X has {X.shape[0]:,} rows, but the bags refer to row {rows.max():,}.")
     if rows is not None and not len(rows):
-        return DenseMatrix(np.empty((0, X.shape[1])), None, 0.0, n_threads)
+        return DenseMatrix(np.empty((0, X.shape[1])), None, 0.0, n_threads, True)
     if sparse.issparse(X):
         return _prepare_sparse(X, np.arange(X.shape[0]) if rows is None else rows, low, high, n_threads)
     if rows is not None and 2 * len(rows) < len(X):
         X, rows = X.take(rows, axis=0), None
-    return DenseMatrix(X if X.flags.forc else np.ascontiguousarray(X), rows, max(-low, high), n_threads)
+    X, magnitude = X if X.flags.forc else np.ascontiguousarray(X), max(-low, high)
+    return DenseMatrix(X, rows, magnitude, n_threads, suits_single(X, len(X), magnitude))

@@ -83,10 +83,10 @@ def _sort_bands(
             own = rows[first : first + band_rows]
             starts = row_starts[first : first + len(own) + 1]
             row_bags, pair_bags, pair_rows = out[:, starts[0] : starts[-1]]
-            places = np.repeat(np.arange(len(own), dtype=key_type), np.diff(starts))
+            places = np.repeat(np.arange(len(own)), np.diff(starts))
             offsets = membership.indptr.take(own) - starts[:-1]
             row_bags[:] = membership.indices.take(offsets.take(places) + np.arange(starts[0], starts[-1]))
-            keys = row_bags.astype(key_type) << ROW_BITS | places
+            keys = row_bags.astype(key_type) << ROW_BITS | places.astype(key_type)
             keys.sort()
             pair_bags[:], pair_rows[:] = keys >> ROW_BITS, keys & (1 << ROW_BITS) - 1
 

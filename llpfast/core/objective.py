@@ -6,17 +6,14 @@ from uuid import uuid4
 import numpy as np
 
 from llpfast.core.checks import check_parameter_count
-from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
 from llpfast.core.kernels import kernels
 from llpfast.core.losses import BagLoss
-from llpfast.core.matrix import MIN_SINGLE_VALUES, suits_single
+from llpfast.core.precision import MIN_SINGLE_SIZE, MIN_SINGLE_VALUES
 from llpfast.core.threads import resolve_threads
 
 # By item size. A sum of probabilities below this is close to the kernel's floor, and is redone as a log-sum-exp.
 UNDERFLOW = {4: 1e-11, 8: 1e-250}
-# From this many weights and scores they outgrow the cache, and float32 pays.
-MIN_SINGLE_SIZE = 2**18
 
 
 @dataclass(frozen=True)
@@ -71,8 +68,8 @@ def _backward(block: Block, model: Parameters, slopes: np.ndarray, shift: np.nda
     return block.X.tdot(residuals), by_bag, by_intercept
 
 
-def _n_values(block: Block) -> np.ndarray:
-    return np.array(block.X.n_values)
+def _precision(block: Block) -> np.ndarray:
+    return np.array([block.X.n_values, not block.X.suits_single])
 
 
 class BagObjective:
@@ -136,9 +133,9 @@ class BagObjective:
         self.n_penalised = self.n_weights + data.n_bags * len(by_column)
         self.size = self.n_penalised + n_outputs * fit_intercept
         self.n_threads = resolve_threads(n_threads, self.size)
-        large = (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE
-        large = large or data.total(_n_values) >= MIN_SINGLE_VALUES
-        self.dtype = np.float32 if large and suits_single(largest_value(data)) else np.float64
+        n_values, n_unsuited = data.total(_precision)
+        large = n_values >= MIN_SINGLE_VALUES or (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE
+        self.dtype = np.float32 if large and not n_unsuited else np.float64
         self.bag_scale = None
         if len(by_column) and not ((by_column == 1).all() and (bag_weights is None or (bag_weights == 1).all())):
             roots = np.sqrt((np.ones(data.n_bags) if bag_weights is None else bag_weights)[:, None] * by_column)

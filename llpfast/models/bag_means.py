@@ -22,7 +22,7 @@ MAX_EXACT = 512
 MAX_CELLS = 2**25
 COLUMNS_PER_SWEEP = 8
 COLUMNS_PER_BAND = 4096
-TOLERANCE = 1e-7
+TOLERANCE = 1e-10
 MAX_STEPS = 2000
 # The preconditioner levels this many columns per bag. Levelling all would undo the low rank that few bags give.
 LEVELLED_PER_BAG = 0.1

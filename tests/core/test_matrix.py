@@ -111,16 +111,18 @@ def test_a_stored_zero_cannot_lead_a_merge():
     assert_allclose(columns.expand(fewer.tdot(np.ones((2, 1)))).ravel(), [0, 2, 3, 5])
 
 
-def test_float32_sums_of_a_frequent_column_do_not_drift():
-    X = sparse.csr_array((np.ones(10**6), np.zeros(10**6, int), np.arange(10**6 + 1)))
-    assert prepare_matrix(X, n_threads=1).tdot(np.full(10**6, 0.1, np.float32))[0] == pytest.approx(1e5, rel=1e-4)
+@pytest.mark.parametrize(("form", "d"), [(sparse.csr_array, 2), (np.asarray, 2), (np.asarray, 32)])
+def test_float32_sums_of_frequent_columns_do_not_drift(form, d):
+    sums = prepare_matrix(form(np.ones((200_000, d), np.float32))).tdot(np.full((200_000, 1), 0.1, np.float32))
+    assert_allclose(sums, 20_000, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("offset", "dtype"), [(0, np.float32), (1e6, np.float64)])
+@pytest.mark.parametrize(("offset", "dtype"), [(0, np.float32), (45, np.float64), (1e6, np.float64)])
 def test_many_values_are_rounded_unless_they_are_large(offset, dtype, monkeypatch):
     monkeypatch.setattr("llpfast.core.matrix.MIN_SINGLE_VALUES", 100)
     X = random_matrix(np.random.default_rng(7), 200, 50, kind="real")
     X.data += offset
+    X.data[0] = 200  # as a word's count may be, once
     assert prepare_matrix(X).tiles.values.dtype == dtype
     assert_same_products(prepare_matrix(X), X, 2, tolerance=1e-6)
 

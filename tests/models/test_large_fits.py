@@ -66,3 +66,12 @@ def test_weights_beyond_float32_still_converge(float32):
     expected = paper_model("LR", alpha=1.0, max_iter=60).fit(X, bags)
     model = paper_model("LR", alpha=1e45, max_iter=60).fit(X, bags.replace(weights=np.full(25, 1e45)))
     assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+
+
+def test_a_column_on_an_offset_keeps_plain_scipys_steps(float32):
+    rng = np.random.default_rng(1)
+    X, bags = rng.normal(size=(3000, 40)), random_bags(rng, 3000, 25)
+    X[:, 0] += 300
+    plain, options = paper_objective(X, bags, 0.01, False, 0), {"maxiter": 8, "ftol": 0, "gtol": 0}
+    expected = optimize.minimize(plain, np.zeros(65), jac=True, method="L-BFGS-B", options=options)
+    assert_allclose(paper_model("LR", alpha=0.01, max_iter=8).fit(X, bags).coef_[0], expected.x[:40], atol=1e-6)

@@ -67,7 +67,7 @@ def test_each_model_is_sent_once_and_no_rows_return(client, task, monkeypatch):
     monkeypatch.setattr(cluster.Cluster, "_broadcast", spy)
     model.fit_prepared(*prepared)
     assert 8 < len(sent) == len(set(sent))
-    assert sizes == {task.X.shape[1], task.bags.n_bags, 1}
+    assert sizes == {task.X.shape[1], task.bags.n_bags, 1, 2}
 
 
 def test_workers_keep_only_what_is_in_use(client, task):

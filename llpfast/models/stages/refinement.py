@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from llpfast.core.data import Block, Data
 from llpfast.core.kernels import kernels
-from llpfast.core.objective import MIN_SINGLE_SIZE
+from llpfast.core.precision import MIN_SINGLE_SIZE
 from llpfast.core.solver import minimize
 from llpfast.core.threads import resolve_threads
 from llpfast.models.stages.counts import CountLoss, log_products, row_slopes

@@ -200,3 +200,10 @@ def test_weights_count_bags(fitted):
     copies = np.repeat(np.arange(bags.n_bags), weights)
     repeated = Bags(bags.membership[:, copies], bags.proportions[copies])
     assert_same(LLPClassifier().fit(X, bags.replace(weights=weights)), LLPClassifier().fit(X, repeated), X)
+
+
+def test_rounding_in_a_fold_of_one_bag_is_no_direction():
+    for seed in range(20, 30):
+        rng = np.random.default_rng(seed)
+        X, bags = rng.normal(size=(300, 10)), Bags(np.eye(2)[rng.integers(2, size=300)], rng.random(2))
+        assert abs(LLPClassifier().fit(X, bags).coef_).max() < 100

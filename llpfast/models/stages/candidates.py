@@ -81,7 +81,9 @@ class Candidates:
 
     def _pulls(self, used: np.ndarray) -> np.ndarray:
         weights = self.weights * used
-        return (self.shares - np.average(self.shares, axis=0, weights=weights)) * weights[:, None] / self.weights.sum()
+        deviations = self.shares - np.average(self.shares, axis=0, weights=weights)
+        # A fold may leave one bag, or equal ones. Stacking would scale their rounding up into a direction.
+        return deviations * (abs(deviations) > 1e-12) * weights[:, None] / self.weights.sum()
 
     def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
         """Directions (n_features, candidates, outputs), and how each bag's members pulled on the terms."""

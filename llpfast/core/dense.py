@@ -93,9 +93,9 @@ class DenseMatrix:
         map_ranges(fill, len(copy), n_parts, resolve_threads(self.n_threads, copy.size))
         return DenseMatrix(copy, None, self.magnitude, self.n_threads)
 
-    def leading(self, n_columns: int) -> "DenseMatrix":
-        """The first columns, at least this many."""
-        return self
+    def holding(self, columns: np.ndarray) -> tuple["DenseMatrix", np.ndarray]:
+        """As `SparseMatrix.holding`."""
+        return self, columns
 
     def for_solver(self, fewer: bool) -> tuple["DenseMatrix", ColumnMap]:
         """As `Data.for_solver`."""

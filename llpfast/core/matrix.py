@@ -61,14 +61,17 @@ class SparseMatrix:
     def n_values(self) -> int:
         return len(self.tiles.values)
 
-    def leading(self, n_columns: int) -> "SparseMatrix":
-        """The first columns, at least this many."""
-        if self.columns is not None:
-            return self
+    def holding(self, columns: np.ndarray) -> tuple["SparseMatrix", np.ndarray]:
+        """A matrix of these columns and as few others as is cheap, and their places in it."""
+        places = columns if self.columns is None else self.columns.places.take(columns).astype(np.intp)
+        return self._leading(places.max() + 1), places
+
+    def _leading(self, n_columns: int) -> "SparseMatrix":
+        """The layout's first panels."""
         tiles = self.tiles.leading(n_columns)
         width = int(tiles.panels[-1])
         scale = None if self.column_scale is None else self.column_scale[:width]
-        return replace(self, shape=(self.shape[0], width), tiles=tiles, column_scale=scale)
+        return replace(self, shape=(self.shape[0], width), tiles=tiles, columns=None, column_scale=scale)
 
     def for_solver(self, fewer: bool) -> tuple["SparseMatrix", ColumnMap]:
         """As `Data.for_solver`."""
@@ -82,7 +85,7 @@ class SparseMatrix:
                 columns, scale = merged
                 if self.column_scale is not None:
                     scale = self.column_scale[:n_kept] * (1 if scale is None else scale)
-                return replace(ordered.leading(n_kept), column_scale=scale), columns
+                return replace(self._leading(n_kept), column_scale=scale), columns
         return ordered, ColumnMap(self.columns.order, self.columns.places)
 
     def _product(self, given: np.ndarray, transposed: bool) -> np.ndarray:

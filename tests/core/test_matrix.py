@@ -105,6 +105,14 @@ def test_fewer_columns_give_the_same_scores_and_lengths(kind):
     assert np.linalg.norm(columns.expand(W)) == pytest.approx(np.linalg.norm(W))
 
 
+def test_frequent_columns_are_held_by_the_first_panel():
+    X = random_matrix(np.random.default_rng(6), 20_000, 300_000, 40, "tfidf")
+    columns = np.argsort(np.bincount(X.indices))[-100:]
+    narrow, places = prepare_matrix(X).holding(columns)
+    assert narrow.shape[1] == tiles.PANEL
+    assert_allclose(narrow.tdot(np.ones(20_000))[places], X.sum(axis=0)[columns])
+
+
 def test_a_stored_zero_cannot_lead_a_merge():
     X = sparse.csr_array(([0.0, 2, 3, 5], [0, 1, 2, 3], [0, 3, 4]))
     fewer, columns = prepare_matrix(X).for_solver(fewer=True)

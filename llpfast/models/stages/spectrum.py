@@ -50,11 +50,11 @@ class Spectrum:
 
     def project(self, block: Block, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`reduce` of the block's rows on the components; it sees a batch of components at a time."""
-        X, loadings, mean = block.X.leading(self.columns[-1] + 1), self.vectors.copy(), self.mean[self.columns]
+        (X, places), loadings, mean = block.X.holding(self.columns), self.vectors.copy(), self.mean[self.columns]
         loadings *= self.scale[self.columns, None]
         loadings /= np.sqrt(self.eigenvalues)
         parts = batches(len(self.eigenvalues))
-        return np.hstack([reduce(_centred(X, self.columns, loadings[:, part], mean)) for part in parts])
+        return np.hstack([reduce(_centred(X, places, loadings[:, part], mean)) for part in parts])
 
 
 def batches(n: int) -> list[slice]:
@@ -88,9 +88,9 @@ def _deviations(block: Block, mean: np.ndarray) -> np.ndarray:
 
 
 def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    X = block.X.leading(columns[-1] + 1)
-    scores = _centred(X, columns, loadings, mean)
-    return X.tdot(scores).take(columns, axis=0) - np.outer(mean, np.ones(len(scores), scores.dtype) @ scores)
+    X, places = block.X.holding(columns)
+    scores = _centred(X, places, loadings, mean)
+    return X.tdot(scores).take(places, axis=0) - np.outer(mean, np.ones(len(scores), scores.dtype) @ scores)
 
 
 def _waves(block: Block, weights: np.ndarray, centre: float, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

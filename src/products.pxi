@@ -3,10 +3,11 @@
 cdef enum:
     GROUP = 4  # lines of one length that are swept together
     AHEAD = 1024  # entries to prefetch: the processor's own prefetcher is busy with the columns
+    COLUMNS_AHEAD = 64
     # A long float32 sum drifts, so the frequent columns' sums move to float64: the first HOTTEST every FLUSH_LINES
     # lines, twice as many half as often, and so on up to HOT.
     FLUSH_LINES = 128
-    HOTTEST = 32
+    HOTTEST = 16
     HOT = 4096
 
 ctypedef fused single_t:
@@ -127,11 +128,16 @@ cdef inline void _sweep(
     cdef const uint16_t* entries = layout.entries
     cdef lanes_t* rows = <lanes_t*>x if transposed else out
     cdef lanes_t* columns = out if transposed else <lanes_t*>x
-    cdef Py_ssize_t n, entry = tile.first_entry, n_lines = 0
+    cdef Py_ssize_t i, n, entry = tile.first_entry, end = entry + tile.n_entries, n_lines = 0
+    # Short lines are of rare columns, whose wide weights have left the cache since the last block.
+    cdef bint cold = not transposed and sizeof(lanes_t) >= 16 and tile.n_entries < 6 * tile.n_headers
     while ids < stop:
         n, run_end = ids[0] + 1, ids + 2 + ids[1]
         ids += 2
         while ids + GROUP <= run_end:
+            if cold:
+                for i in range(entry + COLUMNS_AHEAD, min(entry + COLUMNS_AHEAD + GROUP * n, end)):
+                    prefetch(columns + entries[i])
             _sweep_lines(ids, entries + entry, _from(values, entry), n, rows, columns, GROUP, transposed)
             ids += GROUP
             entry += GROUP * n

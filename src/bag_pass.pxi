@@ -116,6 +116,10 @@ cdef inline void _expand(const Chunk* chunk, const table_t* by_bag, Py_ssize_t w
     cdef const int32_t* bags = chunk.bags
     cdef Py_ssize_t first = chunk.first
     for k in range(width):
+        if chunk.n_segments == chunk.n:  # labelled rows
+            for s in range(chunk.n):
+                lines[k * LINE + s] = <floating>by_bag[bags[s] * width + k]
+            continue
         for s in range(chunk.n_segments):
             run_fill(lines + (k * LINE + starts[s] - first), starts[s + 1] - starts[s], by_bag[bags[s] * width + k])
 
@@ -126,6 +130,10 @@ cdef inline void _reduce(
     """Write each segment's sum of a line into one column of a table."""
     cdef Py_ssize_t s
     cdef const int32_t* starts = chunk.starts
+    if chunk.n_segments == chunk.n:
+        for s in range(chunk.n):
+            by_slot[chunk.slots[s] * width] = <table_t>line[s]
+        return
     for s in range(chunk.n_segments):
         by_slot[chunk.slots[s] * width] = run_sum(line + (starts[s] - chunk.first), starts[s + 1] - starts[s])
 
@@ -198,11 +206,13 @@ cdef class BagPass:
 
     cdef inline Py_ssize_t find(self, Chunk* chunk, Py_ssize_t segment, Py_ssize_t stop) noexcept nogil:
         """Describe the chunk that starts with `segment`, in a band that ends at `stop`. Returns the next segment."""
-        cdef Py_ssize_t end = segment + 1
+        cdef Py_ssize_t middle, end, low = segment
         chunk.first = self.starts[segment]
         chunk.n = min(CHUNK, self.starts[stop] - chunk.first)
-        while self.starts[end] < chunk.first + chunk.n:
-            end += 1
+        end = min(segment + chunk.n, stop)
+        while end - low > 1:
+            middle = (low + end) // 2
+            low, end = (middle, end) if self.starts[middle] < chunk.first + chunk.n else (low, middle)
         chunk.n_segments = end - segment
         chunk.rows = self.pair_rows + chunk.first if self.pair_rows else <const int32_t*>NULL
         chunk.starts, chunk.bags, chunk.slots = self.starts + segment, self.bags + segment, self.slots + segment

@@ -65,7 +65,7 @@ def measure(case: Case, repeats: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time whole fits beside NumPy/SciPy and, if installed, PyTorch.")
     add_data_option(parser)
-    parser.add_argument("--large", action="store_true", help="add 2.7M rows; needs several GB and five more minutes")
+    parser.add_argument("--large", action="store_true", help="add 2.7M rows; needs several GB and eight more minutes")
     parser.add_argument("--only", default="", help="only inputs whose name holds this text")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()

@@ -9,6 +9,7 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import optimize
 
 from llpfast.core.checks import check_parameter_count
@@ -53,6 +54,8 @@ class _Run:
     def __init__(self, objective: Objective, start: np.ndarray, tol: Any, n_iter: int, n_threads: int) -> None:
         self.objective, self.dtype, self.n_iter, self.n_threads = objective, start.dtype, n_iter, n_threads
         self.tol, self.loosest, self.first_iter = tol, np.max(tol), n_iter
+        self.offset = 0.0  # what `widen` changed in the value, which SciPy must not see
+        self.best: Iterate
         self.subspace = Subspace(start, n_threads) if len(start) > DIRECT_SIZE else None
         self.origin = np.zeros(DIMENSION) if self.subspace else start.astype(np.float64)
         self._evaluate(self.origin)
@@ -62,7 +65,7 @@ class _Run:
         if (coordinates != self.coordinates).any():
             self._check_gain(self.best_slope @ (self.best_coordinates - coordinates))
             self._evaluate(coordinates)
-        return self.trial.value, self.slope.copy()
+        return self.trial.value + self.offset, self.slope.copy()
 
     def _check_gain(self, gain: float) -> None:
         noise = NOISE[self.dtype.itemsize] * abs(self.best.value)
@@ -74,15 +77,28 @@ class _Run:
     def _evaluate(self, coordinates: np.ndarray) -> None:
         self.coordinates: np.ndarray = coordinates.copy()
         x = self.subspace.point(self.coordinates) if self.subspace else coordinates.astype(self.dtype)
+        gradient = self._measure(x, self.n_iter)
+        steepest = self.trial.steepest
+        self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient.astype(np.float64)
+
+    def _measure(self, x: np.ndarray, n_iter: int) -> np.ndarray:
         value, gradient = self.objective(x)
         gradient = np.ascontiguousarray(gradient, self.dtype)
         steepest = kernels.largest(gradient, self.n_threads)
         # SciPy would report success.
         if not isfinite(value + steepest):
             raise _NotFinite(f"The objective is {value} and its gradient {steepest}. Rescale the features or weights.")
-        self.trial = Iterate(x, float(value), steepest, self.n_iter)
+        self.trial = Iterate(x, float(value), steepest, n_iter)
         self.flat = steepest <= self.loosest and bool((abs(gradient) <= self.tol).all())
-        self.slope = self.subspace.coordinates(gradient, steepest) if self.subspace else gradient.astype(np.float64)
+        return gradient
+
+    def widen(self) -> None:
+        """Go on in float64 from the last iterate. SciPy keeps its memory, and so its path."""
+        self.dtype = np.dtype(np.float64)
+        self._measure(self.best.x.astype(self.dtype), self.best.n_iter)
+        self.offset, self.best = self.best.value - self.trial.value, self.trial
+        if self.subspace:
+            self.subspace.anchor = self.best.x
 
     def accept(self) -> None:
         self.best, self.best_coordinates, self.best_slope = self.trial, self.coordinates, self.slope
@@ -105,8 +121,8 @@ def minimize(
     Stops after `max_iter` iterations, once no entry of the gradient exceeds `tol`, where the line search can go no
     further, or when `callback`, which sees every iterate, returns True. `tol` may have a bound for each entry.
 
-    From a float32 `start` the objective gets float32 points for as long as they make good progress. The search then
-    starts afresh in float64, so it ends as close to the optimum.
+    From a float32 `start` the objective gets float32 points for as long as they make good progress, and then
+    float64 ones, so the search ends as close to the optimum.
     """
     check_parameter_count(len(start))
     solve = partial(_solve, objective, start, max_iter, tol, callback, n_threads)
@@ -125,12 +141,15 @@ def _solve(
     n_threads = resolve_threads(n_threads, 6 * len(start))
     last, stopped = Iterate(start, np.nan, np.nan, 0), False
 
-    def search(dtype: type, min_progress: float) -> None:
+    def search(dtype: DTypeLike) -> None:
         nonlocal last
 
         def on_iterate(_: np.ndarray) -> None:
             nonlocal last, stopped
             run.accept()
+            slow = last.value - run.best.value < SINGLE_PROGRESS * abs(last.value)
+            if slow and run.dtype == np.float32 and run.best.n_iter < max_iter:
+                run.widen()
             last = run.best
             stopped = bool(callback and callback(last))
             if stopped or run.flat:
@@ -140,8 +159,7 @@ def _solve(
         last = run.best
         if max_iter > last.n_iter and not run.flat:
             # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
-            limits = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "ftol": min_progress, "gtol": 0}
-            options = {"maxcor": MEMORY, **limits}
+            options = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
             with suppress(_Stalled):
                 optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
         if run.subspace:
@@ -150,8 +168,9 @@ def _solve(
     with serial_blas():
         if start.dtype == np.float32:
             with suppress(_NotFinite), np.errstate(over="ignore", invalid="ignore"):
-                search(np.float32, SINGLE_PROGRESS)
-            if stopped or 0 < last.n_iter == max_iter:
+                search(np.float32)
+            # Where float32 failed before it was left behind, the search starts afresh.
+            if stopped or 0 < last.n_iter == max_iter or last.x.dtype == np.float64:
                 return last
-        search(np.float64, 0)
+        search(np.float64)
     return last

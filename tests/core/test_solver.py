@@ -61,6 +61,20 @@ def test_a_float32_start_ends_in_float64_at_the_optimum(size):
     assert_allclose(found.x, 0.9, rtol=0, atol=1e-10)
 
 
+def test_going_on_in_float64_keeps_scipys_steps():
+    exact = quadratic(np.linspace(0.001, 1, SIZE))
+
+    def objective(x):
+        value, gradient = exact(x)
+        return value + 1e7, gradient  # so that progress looks slow long before the optimum
+
+    options = {"maxiter": 25, "ftol": 0, "gtol": 0}
+    expected = optimize.minimize(objective, np.zeros(SIZE), jac=True, method="L-BFGS-B", options=options)
+    found = minimize(objective, np.zeros(SIZE, np.float32), 25)
+    assert found.x.dtype == np.float64
+    assert_allclose(found.x, expected.x, atol=1e-4)
+
+
 def test_no_evaluations_are_spent_on_rounding_noise():
     exact, rng, calls = quadratic(np.linspace(0.5, 1, 50)), np.random.default_rng(0), []
 

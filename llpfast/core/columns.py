@@ -91,11 +91,11 @@ class ColumnMap:
             coefficients = coefficients.take(self.places, axis=0)
         return coefficients.astype(np.float64) if self.weights is None else coefficients * self.weights[:, None]
 
-    def largest_weights(self, n_columns: int) -> np.ndarray:
-        """For each of the fit's columns."""
-        if self.weights is None or self.places is None:
-            return np.ones(n_columns)
-        largest = np.zeros(n_columns)
+    def largest_weights(self) -> np.ndarray | None:
+        """For each of the fit's columns; None if all are one."""
+        if self.order is None or self.places is None or self.weights is None:
+            return None
+        largest = np.zeros(len(self.order))
         np.maximum.at(largest, self.places, abs(self.weights))
         return largest
 

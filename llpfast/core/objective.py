@@ -191,10 +191,10 @@ class BagObjective:
 
     def tolerances(self, tol: float) -> float | np.ndarray:
         """Bounds on the entries of the gradient in x that hold those of X's columns to `tol`."""
-        if not tol or self.columns.weights is None:
+        if not tol or (largest := self.columns.largest_weights()) is None:
             return tol
         bounds = np.full(self.size, tol)
-        self._split(bounds)[0][:] /= self.columns.largest_weights(self.data.n_features)[:, None]
+        self._split(bounds)[0][:] /= largest[:, None]
         return bounds
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:

@@ -24,6 +24,8 @@ DIRECT_SIZE = 2_000
 SINGLE_PROGRESS = 1e-7
 # By item size, the share of the objective that rounding blurs.
 NOISE = {4: 1e-8, 8: 1e-15}
+# A direction is promising if its first trial should gain this many times the noise.
+PROMISING = 1000
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class _Run:
         noise = NOISE[self.dtype.itemsize] * abs(self.best.value)
         self.gains.append(gain)
         # If a promising direction fails, the memory may be at fault, and SciPy recovers by clearing it.
-        if gain < min(noise, self.gains[0]) and (self.gains[0] < 1000 * noise or self.best.n_iter == self.first_iter):
+        recoverable = self.gains[0] >= PROMISING * noise and self.best.n_iter > self.first_iter
+        if gain < min(noise, self.gains[0]) and not recoverable:
             raise _Stalled
 
     def _evaluate(self, coordinates: np.ndarray) -> None:

@@ -65,7 +65,7 @@ def main() -> None:
         data, bags = model.prepare(X, Bags.from_groups(owner[origin], shares))
         W, R = rng.normal(size=N_TERMS), rng.normal(size=len(origin))
         pairs = {
-            "X w": (data.gather(lambda block: block.X.dot(W)), (small @ W)[origin]),
+            "X w": (data.total(lambda block: np.bincount(block.rows, block.X.dot(W))), (small @ W)[origin]),
             "X' r": (data.total(lambda block: block.X.tdot(R[block.rows])), small.T @ np.bincount(origin, R)),
             "coef_": (model.fit_prepared(data, bags).coef_, expected),
         }

@@ -37,7 +37,7 @@ _HOMES = {
     "BagRidge": "models.ridge",
     "Bags": "bags",
     "CorrectedProportions": "models.correction",
-    "LLPClassifier": "models.llp_classifier",
+    "LLPClassifier": "models.default.classifier",
     "LabelRegularization": "models.label_regularization",
     "RationaleClassifier": "rationales",
     "TextFeatures": "text",

@@ -13,7 +13,7 @@ from bench.accuracy.contenders import percent
 from bench.accuracy.problems import given_problem
 from llpfast import LLPClassifier
 from llpfast.models import llp_classifier
-from llpfast.models.stages import calibration, candidates, counts, evidence, refinement
+from llpfast.models.default import calibration, candidates, counts, evidence, refinement
 
 TASKS = (
     "imdb-paper-sum-1-2",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from llpfast.datasets import simulate_population
-from llpfast.io.atomic import atomic_output
+from llpfast.io.tables.atomic import atomic_output
 
 JOIN = "posts.csv --text text --user user --bag region --proportions survey.csv --classes cat=cat_people,dog=dog_people"
 COMMANDS = (

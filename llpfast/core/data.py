@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -29,11 +30,12 @@ class Block:
         rows, members = arrange_members(membership, all_rows, n_threads)
         return cls(prepare_matrix(X, rows, n_threads), members, rows)
 
-    def unsort(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """Per-row values in the source matrix's order, with zeros for rows that the block left out."""
-        out = np.zeros((n_rows, *values.shape[1:]), values.dtype)
-        out[self.rows] = values
-        return out
+
+@dataclass(frozen=True)
+class Keyed:
+    """An argument that consecutive passes share. By its key it is sent to workers, and hashed, only once."""
+
+    key: int = field(default_factory=lambda: uuid4().int, init=False)
 
 
 class Data(ABC):
@@ -50,10 +52,6 @@ class Data(ABC):
     @abstractmethod
     def map(self, function: Callable[..., Block], *args: Any) -> "Data":
         """The data whose blocks are `function(block, *args)`."""
-
-    @abstractmethod
-    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        """The per-row results of `function(block, *args)`, in X's order."""
 
     def for_solver(self, fewer: bool) -> tuple["Data", ColumnMap]:
         """The same rows in the form that makes products quickest, and the map from its columns to X's.
@@ -91,9 +89,6 @@ class InMemory(Data):
 
     def map(self, function: Callable[..., Block], *args: Any) -> Data:
         return InMemory(function(self.block, *args), self.n_rows)
-
-    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        return self.block.unsort(function(self.block, *args), self.n_rows)
 
     def for_solver(self, fewer: bool) -> tuple[Data, ColumnMap]:
         if fewer not in self._forms:

@@ -1,12 +1,11 @@
 """The objective of label regularisation, with bag bias, factors and softmax as parts to switch on."""
 
-from dataclasses import dataclass, field, replace
-from uuid import uuid4
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from llpfast.core.checks import check_parameter_count
-from llpfast.core.data import Block, Data
+from llpfast.core.data import Block, Data, Keyed
 from llpfast.core.kernels import kernels
 from llpfast.core.losses import BagLoss
 from llpfast.core.precision import MIN_SINGLE_SIZE, MIN_SINGLE_VALUES
@@ -17,14 +16,13 @@ UNDERFLOW = {4: 1e-11, 8: 1e-250}
 
 
 @dataclass(frozen=True)
-class Parameters:
+class Parameters(Keyed):
     """A model with C outputs and H factors each, as in Ardehaly and Culotta's Eq. 15."""
 
     weights: np.ndarray  # (n_features, C + C H): theta and F side by side, so that one product serves both
     intercept: np.ndarray  # (C,)
     per_bag: np.ndarray  # (n_bags, C + C H): b and M; without bag bias, M alone
     softmax: bool
-    key: int = field(default_factory=lambda: uuid4().int, init=False)
 
     @property
     def bias(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from itertools import count
 from typing import Any
 from weakref import WeakSet
 
-from llpfast.core.objective import Parameters
+from llpfast.core.data import Keyed
 from llpfast.distributed.seat import Branch, Job, Merge, Parcel, SameModel, Seat, SeatLostError, ask, grow_tree
 
 FAN_OUT = 4
@@ -118,11 +118,11 @@ class Cluster:
     def reduce(self, held: Held, merge: Merge, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         job = Job(function, _name(held.step), tuple(map(self._shorten, args)), self._live(), merge=merge)
         result = merge(self._broadcast(job, self.places))
-        self.model_key = next((a.key for a in args if isinstance(a, Parameters)), self.model_key)
+        self.model_key = next((a.key for a in args if isinstance(a, Keyed)), self.model_key)
         return result
 
     def _shorten(self, argument: Any) -> Any:
-        sent = isinstance(argument, Parameters) and argument.key == self.model_key
+        sent = isinstance(argument, Keyed) and argument.key == self.model_key
         return SameModel(argument.key) if sent else argument
 
     def _live(self) -> frozenset[int]:

@@ -13,7 +13,7 @@ from llpfast.core.data import Block, Data
 from llpfast.distributed.cluster import Cluster, Held, wait_for_workers
 from llpfast.io.store import FeatureStore, parts, shards
 from llpfast.io.store.checkpoints import digest
-from llpfast.text import TermCounts, TextFeatures
+from llpfast.text import TextFeatures
 
 # Larger than a store's: each shard costs a pass over the model, and these are in memory anyway.
 SHARD_SIZE = 2**27
@@ -62,9 +62,6 @@ class OnWorkers(Data):
     def map(self, function: Callable[..., Block], *args: Any) -> Data:
         return OnWorkers(self.held.then(_map, function, *args), self.n_rows)
 
-    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        return shards.assemble(self.held.total(_joined, _gather, function, *args), self.n_rows)
-
 
 def distribute(
     client: Any, X: Any, features: TextFeatures | None = None, *, shard_size: int = SHARD_SIZE
@@ -101,7 +98,7 @@ def distribute(
     for first in range(0, len(pieces), n_seats):
         held = held.then(_receive, own=partial(_deal, pieces, first))
     if features is not None:
-        features = parts.fit_features(features, partial(_count, held))
+        features = parts.fit_features(features, held.total)
     held = held.then(_make_shards, features, shard_size)
 
     lengths, widths = np.zeros(len(pieces), np.int64), []
@@ -118,10 +115,6 @@ def distribute(
 
 def _deal(pieces: Sequence[Any], first: int, seat: int) -> tuple[Any, ...]:
     return (pieces[first + seat],) if first + seat < len(pieces) else ()
-
-
-def _count(held: Held, features: TextFeatures, max_terms: int) -> TermCounts:
-    return held.total(partial(TermCounts.merge, max_terms=max_terms), parts.count_terms, features, max_terms)
 
 
 def _rows_of(bounds: np.ndarray, seat: int, n_seats: int) -> np.ndarray:
@@ -181,7 +174,3 @@ def _total(held: list[Block], merge: np.ufunc, function: Callable[..., Any], *ar
 
 def _map(held: list[Block], function: Callable[..., Block], *args: Any) -> list[Block]:
     return list(shards.apply(held, function, args))
-
-
-def _gather(held: list[Block], function: Callable[..., np.ndarray], *args: Any) -> list[shards.Piece]:
-    return list(shards.per_row(held, function, args))

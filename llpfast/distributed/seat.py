@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from llpfast.core.objective import Parameters
+from llpfast.core.data import Keyed
 
 Merge = Callable[[Iterable[Any]], Any]
 
@@ -23,7 +23,7 @@ class SeatLostError(ConnectionError):
 
 
 class SameModel(NamedTuple):
-    """Stands for the `Parameters` of the last job: a backward pass has those of its forward pass."""
+    """Stands for the `Keyed` of the last job: a backward pass has those of its forward pass."""
 
     key: int
 
@@ -100,7 +100,7 @@ async def ask(rpc: Callable[[str], Any], seat: Branch, method: str, *args: Any) 
 class Seat:
     def __init__(self, n_threads: int) -> None:
         self.held: dict[int, Any] = {}
-        self.model: Parameters | None = None
+        self.model: Keyed | None = None
         # One thread, so that jobs keep their order. Its kernels use as many as Dask gave the worker.
         self.executor = ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(n_threads, "openmp"))
 
@@ -130,7 +130,7 @@ class Seat:
         return None
 
     def _resolve(self, argument: Any) -> Any:
-        if isinstance(argument, Parameters):
+        if isinstance(argument, Keyed):
             self.model = argument
         if not isinstance(argument, SameModel):
             return argument

@@ -1,13 +1,13 @@
 """Users' tables, model files and the on-disk feature store; and the jobs behind the command line."""
 
-from llpfast.io.births import Births
-from llpfast.io.joining import Inputs, Joined, check
-from llpfast.io.posts import Posts, read_posts, stream_posts
-from llpfast.io.proportions import Proportions, read_proportions
-from llpfast.io.reader import InputWarning, Reader
-from llpfast.io.scoring import Predicted, predict, share
-from llpfast.io.sources import FirstNames, Follows, Groups, Places, Source, Terms
-from llpfast.io.training import Fitted, fit
+from llpfast.io.jobs.joining import Inputs, Joined, check
+from llpfast.io.jobs.scoring import Predicted, predict, share
+from llpfast.io.jobs.sources import FirstNames, Follows, Groups, Places, Source, Terms
+from llpfast.io.jobs.training import Fitted, fit
+from llpfast.io.tables.births import Births
+from llpfast.io.tables.posts import Posts, read_posts, stream_posts
+from llpfast.io.tables.proportions import Proportions, read_proportions
+from llpfast.io.tables.reader import InputWarning, Reader
 
 __all__ = [
     "Births",

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from llpfast.bags import Bags, assign_folds
 from llpfast.core.checks import check_parameter_count
 from llpfast.core.matrix import Matrix, prepare_matrix
-from llpfast.models.llp_classifier import LLPClassifier
+from llpfast.models.default.classifier import LLPClassifier
 from llpfast.rationales.corpus import Corpus
 from llpfast.rationales.logistic import Linear, fit_mixture, fit_weights, match_shares
 from llpfast.rationales.marks import Marks

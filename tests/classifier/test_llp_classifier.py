@@ -164,9 +164,6 @@ class Shards(Data):
     def map(self, function, *args):
         return Shards([function(block, *args) for block in self.blocks])
 
-    def gather(self, function, *args):
-        raise AssertionError("Nothing of the rows' size may leave the blocks.")
-
 
 @pytest.fixture(
     scope="module",

@@ -8,12 +8,12 @@ from scipy.special import expit
 
 from llpfast import Bags
 from llpfast.core.data import prepare
-from llpfast.models.stages.counts import CountLoss, log_products
-from llpfast.models.stages.link import Model, probabilities
-from llpfast.models.stages.modes import two_modes
-from llpfast.models.stages.refinement import JointObjective
-from llpfast.models.stages.spectrum import find_spectrum
-from llpfast.models.stages.targets import find_targets
+from llpfast.models.default.counts import CountLoss, log_products
+from llpfast.models.default.link import Model, probabilities
+from llpfast.models.default.modes import two_modes
+from llpfast.models.default.refinement import JointObjective
+from llpfast.models.default.spectrum import find_spectrum
+from llpfast.models.default.targets import find_targets
 
 
 def prepared(X, bags):

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import llpfast
 from llpfast import io
-from llpfast.io import delimited, spill
+from llpfast.io.tables import delimited, spill
 
 FIT = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog"
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from llpfast.io import delimited, read_posts, spill, stream_posts
-from llpfast.io.writer import write_batches
+from llpfast.io import read_posts, stream_posts
+from llpfast.io.tables import delimited, spill
+from llpfast.io.tables.writer import write_batches
 
 
 def test_a_persons_posts_are_pooled_across_files(tmp_path):

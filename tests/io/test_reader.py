@@ -7,7 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from llpfast.io import InputWarning, Reader, delimited, files
+from llpfast.io import InputWarning, Reader
+from llpfast.io.tables import delimited, files
 
 pytestmark = pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
 

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from llpfast.io.atomic import atomic_output, check_output
+from llpfast.io.tables.atomic import atomic_output, check_output
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -61,11 +61,11 @@ def test_a_table_of_three_classes(place):
 
 def test_rows_keep_their_numbers(place, task):
     def numbers(block):
-        return block.rows + 1
+        return np.bincount(block.rows, minlength=600)
 
     data = SHORT.prepare(place(task.X, shard_size=10_000), task.bags)[0]
     bagged = task.bags.membership.sum(axis=1) > 0
-    assert (data.gather(numbers) == np.arange(1, 601) * bagged).all()
+    assert (data.total(numbers) == bagged).all()
 
 
 @pytest.mark.parametrize("kind", ["list", "arrow", "functions"])

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from llpfast import LabelRegularization, TextFeatures
-from llpfast.core.objective import Parameters
+from llpfast.core.data import Keyed
 from llpfast.distributed import cluster, connect, distribute, seat
 from llpfast.io.store import build_store
 
@@ -59,7 +59,7 @@ def test_each_model_is_sent_once_and_no_rows_return(client, task, monkeypatch):
     sent, sizes, broadcast = [], set(), cluster.Cluster._broadcast
 
     def spy(self, job, places):
-        sent.extend(argument.key for argument in job.args if isinstance(argument, Parameters))
+        sent.extend(argument.key for argument in job.args if isinstance(argument, Keyed))
         results = broadcast(self, job, places)
         sizes.update(len(a) for r in results for a in (r if isinstance(r, tuple) else [r]) if np.ndim(a))
         return results

@@ -14,14 +14,19 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from llpfast import LabelRegularization, TextFeatures
-from llpfast.io import InputWarning, Reader, read_posts, spill
+from llpfast.io import InputWarning, Reader, read_posts
 from llpfast.io.store import FeatureStore, build_store, feature_store, folders, parts, spool, spool_posts
+from llpfast.io.tables import spill
 
 COLUMNS = {"text": "text", "user": "user", "keys": ["region"]}
 
 
 def content(store):
     return store.dot(np.eye(store.shape[1]))
+
+
+def by_row(data, function):
+    return data.total(lambda block: np.bincount(block.rows, function(block), data.n_rows))
 
 
 def test_a_store_is_reused_only_for_the_same_input_and_settings(tmp_path, people):
@@ -93,7 +98,7 @@ def test_blocks_and_what_is_attached_stay_out_of_private_memory(tmp_path):
         tracemalloc.stop()
     assert held < 500_000
     assert peak < 20_000 * 64 * 8 / 3
-    assert_allclose(mapped.gather(lambda block: block.attached["U"][0][:, 63]), X.sum(axis=1))
+    assert_allclose(by_row(mapped, lambda block: block.attached["U"][0][:, 63]), X.sum(axis=1))
     assert np.shares_memory(mapped.blocks[0].X.tiles.entries, data.blocks[0].X.tiles.entries)
 
 
@@ -159,7 +164,7 @@ def test_a_forged_store_with_good_checksums_cannot_mislead_the_kernels(tmp_path,
             continue
         data = store.prepare(sparse.csr_array(np.ones((store.shape[0], 1))), True, 1)
         W = np.ones(store.shape[1])
-        assert_allclose(data.gather(lambda block, W: block.X.dot(W), W), store.dot(W), rtol=1e-4, atol=1e-3)
+        assert_allclose(by_row(data, lambda block, W=W: block.X.dot(W)), store.dot(W), rtol=1e-4, atol=1e-3)
         outcomes.add("read")
     assert outcomes == {"refused", "read"}
 

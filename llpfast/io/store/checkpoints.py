@@ -19,10 +19,9 @@ import numpy as np
 
 from llpfast import __version__
 from llpfast.core import solver
-from llpfast.core.data import Block, Data
-from llpfast.core.objective import Parameters
-from llpfast.io.atomic import PathLike
+from llpfast.core.data import Block, Data, Keyed
 from llpfast.io.store.folders import make_private, own_path
+from llpfast.io.tables.atomic import PathLike
 
 MAX_BYTES = 8 << 30
 
@@ -125,12 +124,9 @@ class Journaled(Data):
         name = digest(self.name, function, list(map(self._describe, args)))
         return Journaled(self.data.map(function, *args), name, self.journal)
 
-    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        return self.data.gather(function, *args)
-
     def _describe(self, argument: Any) -> Any:
         """A model's key is random. It is left out, and saves hashing the model for both of its passes."""
-        if not isinstance(argument, Parameters):
+        if not isinstance(argument, Keyed):
             return argument
         if self._model[0] != argument.key:
             self._model = argument.key, digest(vars(argument) | {"key": None})

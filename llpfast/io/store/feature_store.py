@@ -11,13 +11,13 @@ from scipy import sparse
 
 from llpfast.core.checks import check_matrix
 from llpfast.core.data import Block, Data
-from llpfast.io.atomic import PathLike
 from llpfast.io.model_file import load, save
-from llpfast.io.reader import progress_bar
 from llpfast.io.store import parts, shards
 from llpfast.io.store.checkpoints import digest
 from llpfast.io.store.folders import Manifest, opened, own_path, reuse_or_build, write_manifest
 from llpfast.io.store.mapping import Mapped, Place, append_array, move_to_disk
+from llpfast.io.tables.atomic import PathLike
+from llpfast.io.tables.reader import progress_bar
 from llpfast.text import TextFeatures
 
 SHARD_SIZE = 2**25
@@ -91,9 +91,6 @@ class OnDisk(Data):
     def map(self, function: Callable[..., Block], *args: Any) -> Data:
         return OnDisk(shards.apply(self.blocks, function, args), self.scratch, self.n_rows)
 
-    def gather(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        return shards.assemble(shards.per_row(self.blocks, function, args), self.n_rows)
-
 
 def build_store(
     folder: PathLike,
@@ -153,7 +150,7 @@ def _write_store(
 ) -> None:
     if "shards" not in manifest:
         if features is not None:
-            features = parts.fit_features(features, partial(parts.count_terms, bar(pieces, desc="Counting terms")))
+            features = parts.fit_features(features, lambda _, count, *args: count(bar(pieces, desc="Counting"), *args))
             save(features, draft / _FEATURES)
         (draft / _MATRIX).touch()
         manifest |= {"shards": [], "n_parts": 0, "n_bytes": 0}

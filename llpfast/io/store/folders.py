@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from llpfast.io.atomic import PathLike, atomic_output
 from llpfast.io.store.mapping import Mapped, map_file
+from llpfast.io.tables.atomic import PathLike, atomic_output
 
 T = TypeVar("T")
 Manifest = dict[str, Any]

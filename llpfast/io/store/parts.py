@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
@@ -114,17 +115,22 @@ def part_digest(part: Any, features: TextFeatures | None) -> str:
     return digest(X.shape, matrix_arrays(X))
 
 
-def fit_features(features: TextFeatures, count: Callable[[TextFeatures, int], TermCounts]) -> TextFeatures:
-    """`features` if it is fitted; else a copy, with a bounded vocabulary, fitted to `count(copy, max_terms)`."""
+def fit_features(features: TextFeatures, total: Callable[..., Any]) -> TextFeatures:
+    """`features` if it is fitted; else a copy, with a bounded vocabulary, fitted to the parts.
+
+    `total(merge, function, *args)` is `merge` of a list of results of `function(some parts, *args)`.
+    """
     if hasattr(features, "terms_"):
         return features
     features = clone(features)
     features._check_parameters()
     limit = features.max_features or MAX_FEATURES
-    return features.set_params(max_features=limit).fit_counts(count(features, CANDIDATES * max(limit, MAX_FEATURES)))
+    max_terms = CANDIDATES * max(limit, MAX_FEATURES)
+    counts = total(partial(TermCounts.merge, max_terms=max_terms), _count_terms, features, max_terms)
+    return features.set_params(max_features=limit).fit_counts(counts)
 
 
-def count_terms(parts: Iterable[Any], features: TextFeatures, max_terms: int) -> TermCounts:
+def _count_terms(parts: Iterable[Any], features: TextFeatures, max_terms: int) -> TermCounts:
     return TermCounts.merge((features.count_terms(load(part)) for part in parts), max_terms)
 
 

@@ -87,10 +87,6 @@ def merged(merge: np.ufunc, results: Iterable[Any]) -> Any:
     return reduce(pair, results, None)
 
 
-def per_row(blocks: Sequence[Block], function: Callable[..., Any], args: tuple[Any, ...]) -> Iterator[Piece]:
-    return zip((block.rows for block in blocks), apply(blocks, function, args), strict=True)
-
-
 def products(shards: Iterable[Shard], W: np.ndarray) -> Iterator[Piece]:
     W = np.ascontiguousarray(W)
     return ((shard.rows, shard.X @ W) for shard in shards)

@@ -13,13 +13,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from llpfast.io.atomic import PathLike
-from llpfast.io.files import Paths, as_list, find_files
-from llpfast.io.posts import Columns, Posts, stream_posts
-from llpfast.io.reader import InputWarning, Reader
 from llpfast.io.store.checkpoints import digest
 from llpfast.io.store.folders import Manifest, opened, own_path, reuse_or_build
-from llpfast.io.table import TEXT, text_series
+from llpfast.io.tables.atomic import PathLike
+from llpfast.io.tables.files import Paths, as_list, find_files
+from llpfast.io.tables.posts import Columns, Posts, stream_posts
+from llpfast.io.tables.reader import InputWarning, Reader
+from llpfast.io.tables.table import TEXT, text_series
 
 _POSTS = "posts"
 

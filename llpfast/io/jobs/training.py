@@ -1,0 +1,192 @@
+"""From input files to a model file and its report."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+
+from llpfast.evaluation import Validation, render_report, strongest_terms, validate
+from llpfast.evaluation.pipelines import steps_of
+from llpfast.io.jobs.joining import Inputs, Joined, check
+from llpfast.io.model_file import save
+from llpfast.io.store import build_store, checkpoint, spool_posts
+from llpfast.io.tables.atomic import PathLike, atomic_output, check_output
+from llpfast.io.tables.files import format_of
+from llpfast.io.tables.reader import progress_bar
+from llpfast.models.base import balanced_weights
+from llpfast.models.default.classifier import LLPClassifier
+from llpfast.models.paper import paper_model
+from llpfast.rationales import RationaleClassifier
+from llpfast.text import TextFeatures
+
+N_TERMS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """What `fit` returns. Print it for the verdict and the strongest terms.
+
+    Attributes
+    ----------
+    model : estimator or Pipeline
+    joined : Joined
+    validation : Validation or None
+        None if there were only keywords, and so nothing to hold out.
+    """
+
+    model: Any
+    joined: Joined
+    validation: Validation | None
+
+    def strongest_terms(self) -> dict[str, list[str]]:
+        terms = strongest_terms(self.model, N_TERMS)
+        return {str(name): own.tolist() for name, own in terms.groupby("class")["term"]}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return JSON values."""
+        validation = self.validation and self.validation.to_dict()
+        return {"join": self.joined.to_dict(), "validation": validation, "terms": self.strongest_terms()}
+
+    def __repr__(self) -> str:
+        verdict = self.validation or "Untested: keywords alone leave nothing to hold out. Add bags or labels."
+        terms = [f"  {name}: {', '.join(own)}" for name, own in self.strongest_terms().items()]
+        is_text = self.joined.posts.columns.text
+        heading = "Strongest terms (--mask keeps people's names out):" if is_text else "Strongest features:"
+        caveat = "  Error on bags is not accuracy on individuals, which only labels can measure."
+        grouped = self.joined.bags is not None and not self.joined.bags.is_label.all()
+        return "\n".join([str(verdict), *[caveat] * grouped, heading, *terms])
+
+
+def fit(
+    inputs: Inputs,
+    output: PathLike,
+    *,
+    model: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    report: PathLike | None = None,
+    command: str | None = None,
+    on_joined: Callable[[Joined], None] | None = None,
+    work_dir: PathLike | None = None,
+    place: Callable[[Any, TextFeatures | None], Any] | None = None,
+) -> Fitted:
+    """Train a model, test it on held-out bags, and save it.
+
+    Parameters
+    ----------
+    inputs : Inputs
+    output : path-like
+        The model file. It remembers the columns, so that `predict` reads new files in the same way.
+    model : str, optional
+        A name for `paper_model`, such as "LRBFC". By default `LLPClassifier`, or `RationaleClassifier`
+        for text in memory that has keywords or only labels.
+    settings : dict, optional
+        Parameters of that model, such as ``{"alpha": 0.1}``.
+    report : path-like, optional
+        An HTML page of evidence to write.
+    command : str, optional
+        How to repeat this fit, for the report.
+    on_joined : callable, optional
+        Called with the join before training starts.
+    work_dir : path-like, optional
+        Keep the posts, their features and checkpoints in this folder, in place of memory. A rerun resumes.
+    place : callable, optional
+        Puts the features elsewhere: ``functools.partial(distribute, client)`` trains on a cluster.
+    """
+    files = inputs.files()
+    check_output(output, files)
+    for path in filter(None, [output, report]):
+        if format_of(Path(path)):
+            raise ValueError(
+                f"{path} is the name of a table, but fit writes a model and a page. Use names like model.llp and "
+                "report.html; `llpfast predict` writes the table of predictions."
+            )
+    if report is not None:
+        check_output(report, [*files, output])
+        if not (inputs.sources or inputs.labels or inputs.label):
+            raise ValueError("--report shows tests on held-out bags or labels, but there are only keywords.")
+    if place is None and work_dir is not None:
+        place = partial(build_store, work_dir, progress=inputs.reader.progress)
+    estimator = _estimator(inputs, model, settings or {}, in_memory=place is None)
+    if place and inputs.keywords:
+        raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
+    joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
+    if model and joined.bags is not None:  # the paper's models would count a labelled row as a whole bag
+        joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
+    if on_joined:
+        on_joined(joined)
+
+    columns = joined.posts.columns
+    with nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
+        fitted = _train(estimator, joined, inputs.reader.progress, place)
+        remembered = {"text": columns.text, "features": list(columns.features), "user": columns.user}
+        save(fitted.model, output, remembered | {"status": fitted.validation and fitted.validation.status})
+    if journal and journal.n_recalled:
+        inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
+    if report is not None and fitted.validation is not None:
+        how = {"command": command} if command else {"inputs": repr(inputs)}
+        how |= {str(file): f"{file.stat().st_size:,} bytes" for file in files[:20]}
+        join = "\n".join([str(joined), *inputs.reader.notes])
+        page = render_report(fitted.validation, join=join, settings=how)
+        with atomic_output(report) as partial_report:
+            partial_report.write_text(page, encoding="utf-8")
+    return fitted
+
+
+def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in_memory: bool) -> Any:
+    if name and (inputs.keywords or inputs.class_shares):
+        raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
+    if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
+        raise ValueError(
+            "Keywords alone do not tell how common each class is. Pass your best guess, as in "
+            "--class-shares yes=0.2,no=0.8, or add --labels or bags."
+        )
+    # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
+    if inputs.keywords or (inputs.text and in_memory and not (name or inputs.sources)):
+        return RationaleClassifier(features=TextFeatures()).set_params(**settings)
+    classifier = paper_model(name, **settings) if name else LLPClassifier().set_params(**settings)
+    if not inputs.text:
+        return classifier
+    return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
+
+
+def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., Any] | None) -> Fitted:
+    if joined.class_shares:
+        steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
+    _set_mask(estimator, joined.mask or None)
+    extra = {} if joined.keywords is None else {"rationales": joined.keywords.drop(columns="rows")}
+    validation = None
+    if joined.bags is None:
+        model = estimator.fit(joined.posts.X, None, **extra)
+    else:
+        bar = partial(progress_bar, progress, desc="Testing on held-out bags", unit=" fits")
+        if place:
+            validation = _validate_placed(estimator, joined, place, bar)
+        else:
+            validation = validate(estimator, joined.posts.X, joined.bags, progress=bar, **extra)
+        model = validation.model
+    # Masked words never became terms, and the list would put people's names in the model file.
+    _set_mask(model, None)
+    return Fitted(model, joined, validation)
+
+
+def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any], bar: Callable[..., Any]) -> Validation:
+    """Validate on features that are out of memory, and give the model its way from the posts to them."""
+    *features, classifier = steps_of(estimator)
+    X = place(joined.posts.X, features[0] if features else None)
+    validation = validate(classifier, X, joined.bags, progress=bar)
+    if features:
+        return replace(validation, model=make_pipeline(X.features, validation.model))
+    validation.model.feature_names_in_ = np.array(joined.posts.columns.features, object)
+    return validation
+
+
+def _set_mask(model: Any, mask: list[str] | None) -> None:
+    first = steps_of(model)[0]
+    for part in (first, *vars(first).values()):
+        if isinstance(part, TextFeatures):
+            part.set_params(mask=mask)

@@ -1,0 +1,138 @@
+"""Bayesian regression of the bags' shares on their mean components, which tells noise from signal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+
+from llpfast.core.data import Block, Data
+from llpfast.models.default.link import by_class, outputs
+from llpfast.models.default.spectrum import Spectrum
+from llpfast.models.default.targets import Targets
+
+# More bags of one source than this add little to a regression on so few components.
+MAX_BAGS = 3000
+# A source's bias is expected to be this fraction of its noise.
+BIAS_PER_NOISE = 0.5
+# Shares that are not counts of these very rows may be off by about this much, however well they agree.
+POPULATION_BIAS = 0.04
+# The components on which bag-mates' likeness is measured.
+N_LEADING = 20
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """share = mean components @ coordinates + the source's bias + sampling error + the source's noise."""
+
+    sample: np.ndarray  # positions in the targets
+    means: np.ndarray  # (sample, components)
+    design: np.ndarray  # the means, a constant, and an indicator for each source
+    centred: np.ndarray  # the sample's shares less their mean
+    errors: np.ndarray  # the variance of each one's residual
+    prior: np.ndarray  # the variance of each coefficient
+    noise: np.ndarray  # the variance of each source's noise
+    reliability: np.ndarray  # the part of each source's variance in shares that is not noise
+    likeness: np.ndarray  # each source's correlation of bag-mates on the leading components, apart from class
+    row_variance: float  # of one row's class indicator
+
+    def coefficients(self, used: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The posterior mean, given these bags of the sample."""
+        weighted = self.design[used].T / self.errors[used]
+        precision = weighted @ self.design[used] + np.diag(1 / self.prior)
+        return linalg.cho_solve(linalg.cho_factor(precision), weighted @ self.centred[used])
+
+    @property
+    def biases(self) -> np.ndarray:
+        return self.coefficients()[-len(self.noise) :]
+
+    def information(self, targets: Targets, misfit: float = 0.0) -> np.ndarray:
+        """How many labelled rows each bag is worth; `misfit` of its source's likeness counts as noise too."""
+        noise = (self.noise[targets.sources] + targets.vagueness) / self.row_variance
+        return targets.weights / (1 / targets.sizes + noise + misfit * self.likeness[targets.sources])
+
+    def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+        """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
+        members = targets.weights * targets.sizes
+        by_source = (
+            np.bincount(targets.sources, values)[targets.sources] for values in (self.information(targets), members)
+        )
+        members = members * np.divide(*by_source)
+        members /= members.sum()
+        shares = np.maximum(by_class(members @ (targets.shares - self.biases[targets.sources])), 1e-4)
+        return outputs(shares / shares.sum()), targets.scatter(members / targets.sizes)
+
+    def doubt(self, targets: Targets) -> float:
+        """The variance of the overall share that the bags state: more bags do not average a source's bias away."""
+        by_source = np.bincount(targets.sources, self.information(targets), len(self.noise))
+        of_others = np.bincount(targets.sources, ~targets.counted, len(self.noise)) > 0
+        bias = self.noise * BIAS_PER_NOISE**2 + of_others * POPULATION_BIAS**2
+        return 1 / np.sum(by_source / (self.row_variance + by_source * bias))
+
+
+def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.ndarray:
+    chosen = block.members.membership[:, index].T
+    return spectrum.project(block, chosen.dot).astype(np.float64)
+
+
+def _likeness(means: np.ndarray, sizes: np.ndarray, n_class_directions: int) -> float:
+    leading, weights = means[:, :N_LEADING], (sizes - 1) / (sizes + 10)
+    if not weights.any() or leading.shape[1] <= n_class_directions:
+        return 0.0
+    spreads = np.linalg.eigvalsh(leading.T * weights @ leading / weights.sum())
+    return max(spreads[:-n_class_directions].mean() - np.average(1 / sizes, weights=weights), 0.0)
+
+
+def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence:
+    """Choose the prior and each source's noise by the marginal likelihood of the shares."""
+    sample = targets.sample(MAX_BAGS)
+    sizes, weights, sources = targets.sizes[sample], targets.weights[sample], targets.sources[sample]
+    means = data.total(_component_sums, spectrum, targets.index[sample]) / sizes[:, None]
+    shares, vagueness = targets.shares[sample], targets.vagueness[sample]
+    overall = np.average(shares, axis=0, weights=weights)
+    unit = max(float(np.mean(overall * (1 - overall))), 1e-4)
+    n_sources = targets.sources.max() + 1
+    indicators = (sources[:, None] == np.arange(n_sources)) & ~targets.is_label[sample, None]
+    design = np.column_stack([means, np.ones(len(sample)), indicators])
+    centred = shares - overall
+    n_free, k = by_class(shares).shape[1] - 1, means.shape[1]
+    scatter = centred * np.sqrt(n_free / shares.shape[1])
+
+    # Both variances are linear in: the share of sampling error left unexplained, two priors, and the noises.
+    to_errors = np.column_stack([1 / sizes, np.zeros((len(sample), 2)), indicators]) / weights[:, None]
+    to_prior = np.zeros((design.shape[1], 3 + n_sources))
+    for column, power in ((1, 1), (2, 2)):
+        to_prior[:k, column] = spectrum.eigenvalues**power / np.sum(spectrum.eigenvalues**power)
+    to_prior[k + 1 :, 3:] = np.eye(n_sources) * BIAS_PER_NOISE**2
+    fixed_prior = unit * (np.arange(design.shape[1]) == k)
+    # Ten bags cannot settle these alone, so their logarithms are drawn gently toward the start. Regression fits
+    # a few bags perfectly, which must not pass for exactness unless their shares are counts.
+    counted = np.bincount(sources, targets.counted[sample], n_sources) > 0
+    start = np.append([-0.5, -1.5, -1.5], np.where(counted, -4.0, -3.0))
+    stiffness = np.append([4, 0.1, 0.1], np.where(counted, 0.01, 0.5))
+
+    def variances(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = unit * np.exp(logs)
+        return to_errors @ values + vagueness / weights, to_prior @ values + fixed_prior
+
+    def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        errors, prior = variances(logs)
+        whitened = design / np.sqrt(errors)[:, None]
+        factor = linalg.cholesky(whitened.T @ whitened + np.diag(1 / prior), lower=True)
+        root = linalg.lapack.dtrtri(factor, lower=1)[0]
+        mean = root.T @ (root @ (design.T @ (scatter / errors[:, None])))
+        residuals, norms = np.square(scatter - design @ mean).sum(axis=1), np.square(mean).sum(axis=1)
+        value = n_free * (2 * np.log(factor.diagonal()).sum() + np.log(prior).sum() + np.log(errors).sum())
+        value += residuals @ (1 / errors) + norms @ (1 / prior) + stiffness @ (logs - start) ** 2
+        by_error = (n_free * (1 - np.square(whitened @ root.T).sum(axis=1)) - residuals / errors) / errors
+        by_prior = (n_free - (n_free * np.square(root).sum(axis=0) + norms) / prior) / prior
+        slopes = (by_error @ to_errors + by_prior @ to_prior) * unit * np.exp(logs)
+        return value, slopes + 2 * stiffness * (logs - start)
+
+    bounds = [(-3, 0.5), (-10, 5), (-10, 5), *[(-14, 2)] * n_sources]
+    options = {"ftol": 1e-9, "gtol": 1e-2, "maxiter": 60}
+    logs = optimize.minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    noise = unit * np.exp(logs[3:]) * indicators.any(axis=0)
+    likeness = np.array([_likeness(means[own], sizes[own], n_free) for own in indicators.T])
+    spreads = np.bincount(sources, np.square(centred).mean(axis=1), n_sources)
+    reliability = np.maximum(1 - noise * np.bincount(sources, minlength=n_sources) / (spreads + 1e-12), 1e-3)
+    return Evidence(sample, means, design, centred, *variances(logs), noise, reliability, likeness, unit)

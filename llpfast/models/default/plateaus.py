@@ -1,0 +1,68 @@
+"""The share of a class, read from the company that rows keep rather than from the stated proportions.
+
+The higher a row scores, the likelier its class, and so the higher its bag-mates score. That rise levels off at both
+ends, where the class is certain. The mean lies between the two plateaus as the class's share lies between 0 and 1,
+and no bias in the stated proportions enters.
+"""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from llpfast.core.data import Block, Data
+from llpfast.models.default.evidence import Evidence
+from llpfast.models.default.targets import Targets
+
+N_BINS = 40
+# The curves tried, for scores of variance one.
+SLOPES = np.geomspace(1, 5, 9)
+MIDPOINTS = np.linspace(-2.5, 2.5, 126)
+# The standard error that remains with any number of rows, since the true curve is not quite logistic.
+LEAST_ERROR = 0.02
+# Bag-mates that are alike in other ways than class bend the curve.
+ERROR_PER_LIKENESS = 2.0
+# Bags with this many mates count half.
+HALF_MATES = 10
+
+
+def _squares(block: Block) -> np.ndarray:
+    return np.square(block.attached).sum()
+
+
+def _mate_sums(block: Block, unit: float) -> np.ndarray:
+    return block.members.sum(np.tanh(block.attached[:, 0] / unit))
+
+
+def _bins(block: Block, unit: float, by_bag: np.ndarray) -> np.ndarray:
+    scores = block.attached[:, 0] / unit
+    weights, sums, own = block.members.spread(by_bag).T
+    bins = np.minimum(expit(1.7 * scores) * N_BINS, N_BINS - 1).astype(np.intp)
+    return np.stack([np.bincount(bins, v, N_BINS) for v in (None, scores, weights, sums - own * np.tanh(scores))])
+
+
+def share_from_plateaus(scored: Data, targets: Targets, evidence: Evidence, stated: np.ndarray) -> np.ndarray:
+    """The posterior share of the second of two classes, given centred scores and a prior's mean and variance."""
+    unit = np.sqrt(scored.total(_squares) / scored.n_rows)
+    mates = np.maximum(targets.sizes - 1, 1)
+    weights = targets.weights * (targets.sizes - 1) / (mates + HALF_MATES)
+    errors = LEAST_ERROR**2 + (ERROR_PER_LIKENESS * evidence.likeness[targets.sources]) ** 2
+    if len(stated) > 1 or not unit or not weights.any():
+        return stated
+    weights *= errors[weights > 0].min() / errors
+    sums = scored.total(_mate_sums, unit)[targets.index]
+    variance = float(np.cov(sums / targets.sizes, aweights=weights * targets.sizes, bias=True))
+    by_bag = targets.scatter(np.column_stack([weights, weights * sums / mates, weights / mates]))
+    bins = scored.total(_bins, unit, by_bag)
+    counts, scores, mass, company = bins[:, bins[2] > 0]
+    if len(mass) < N_BINS / 2 or variance < 1e-12:
+        return stated
+    company = company / mass - company.sum() / mass.sum()
+    curves = expit(SLOPES[:, None, None] * (scores / counts - MIDPOINTS[:, None])).reshape(-1, len(mass))
+    shares = curves @ counts / counts.sum()
+    curves -= (curves @ mass / mass.sum())[:, None]
+    misfits = (mass @ company**2 - np.maximum(curves @ (mass * company), 0) ** 2 / (curves**2 @ mass)) / variance
+    # Where no curve fits to within sampling error, the error is taken to be that much larger.
+    misfits /= max(misfits.min() / len(mass), 1)
+    doubt = evidence.doubt(targets)
+    spread = doubt + np.average(errors, weights=weights * targets.sizes)
+    posterior = softmax(-(misfits + (shares - stated) ** 2 / spread) / 2)
+    return stated + doubt / spread * (posterior @ shares - stated)

@@ -1,0 +1,110 @@
+"""The bags that count, with folds that their contents alone decide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from llpfast.bags import Bags
+from llpfast.core.data import Block, Data
+from llpfast.models.default.link import by_class, outputs
+from llpfast.models.default.spectrum import Spectrum
+
+N_FOLDS = 5
+# Up to this many bags are dealt into even folds.
+FEW_BAGS = 256
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Distinct bags of positive weight."""
+
+    index: np.ndarray  # each one's number in the data
+    n_bags: int  # in the data
+    shares: np.ndarray  # (bags, outputs)
+    sizes: np.ndarray
+    weights: np.ndarray
+    sources: np.ndarray
+    is_label: np.ndarray
+    counted: np.ndarray  # whether its source's shares are all whole counts of the rows, as a population's are not
+    draws: np.ndarray  # as if uniform on [0, 1)
+    lower: np.ndarray | None  # (bags, classes)
+    upper: np.ndarray | None
+
+    def scatter(self, values: np.ndarray) -> np.ndarray:
+        """These bags' values under the data's numbers, with zeros for other bags."""
+        out = np.zeros((self.n_bags, *values.shape[1:]), values.dtype)
+        out[self.index] = values
+        return out
+
+    @property
+    def folds(self) -> np.ndarray:
+        return (self.draws * N_FOLDS).astype(int)
+
+    def sample(self, limit: int) -> np.ndarray:
+        """The positions of about `limit` bags of each source, or of all that it has."""
+        return np.flatnonzero(self.draws * N_FOLDS % 1 < limit / np.bincount(self.sources)[self.sources])
+
+    @property
+    def vagueness(self) -> np.ndarray:
+        """The variance of a share that may lie anywhere in its range."""
+        if self.lower is None or self.upper is None:
+            return np.zeros(len(self.index))
+        return np.square(self.upper - self.lower).mean(axis=1) / 12
+
+    def nearest(self, means: np.ndarray) -> np.ndarray:
+        """The shares of all classes that each bag allows and that diverge least from `means`."""
+        if self.lower is None or self.upper is None:
+            return by_class(self.shares)
+        # They are `means` times one factor, cut to the ranges.
+        low, high = np.full((2, len(means), 1), [[[-40.0]], [[40.0]]])
+        for _ in range(45):
+            middle = (low + high) / 2
+            shares = np.clip(means * np.exp(middle), self.lower, self.upper)
+            short = shares.sum(axis=1, keepdims=True) < 1
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return shares
+
+
+def draws_from(marks: np.ndarray) -> np.ndarray:
+    """Uniform draws from scores on `Spectrum.probe`. Unlike a true hash, they seldom notice rounding."""
+    return (marks + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
+
+
+def _marks(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return block.members.sizes, block.members.sum(block.X.dot(probes) - centre)
+
+
+def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
+    """Merge repeated bags, so that a weight of two is the same as a bag given twice."""
+    # The second tells any two different bags apart, even where symmetry fools the first.
+    probes = np.column_stack([spectrum.probe, np.random.default_rng(0).normal(0, spectrum.scale)])
+    sizes, sums = data.total(_marks, probes, spectrum.mean @ probes)
+    marks, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
+    index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
+    index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
+    ranges = [] if bags.lower is None or bags.upper is None else [bags.lower, bags.upper]
+    repeats = np.ones(len(index) - 1, bool)
+    for values in (contents, sizes, bags.sources, bags.proportions, *ranges):
+        values = values[index].reshape(len(index), -1)
+        repeats &= (values[1:] == values[:-1]).all(axis=1)
+    firsts = np.flatnonzero(np.append(True, ~repeats))
+    weights, index = np.add.reduceat(bags.weights[index], firsts), index[firsts]
+    # Weights are relative: populations as weights must not count as millions of observations.
+    groups = ~bags.is_label[index]
+    if groups.any():
+        weights[groups] /= max(weights[groups].mean(), 1)
+    if 2 * len(np.unique(marks[index].round(4))) < min(len(index), FEW_BAGS):
+        marks = contents
+    draws = draws_from(marks[index])
+    if len(index) <= FEW_BAGS:
+        draws = (np.unique(marks[index].round(4), return_inverse=True)[1] % N_FOLDS + draws) / N_FOLDS
+    lower, upper = (bound[index] for bound in ranges) if ranges else (None, None)
+    counts = bags.proportions[index] * sizes[index, None]
+    inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02
+    if ranges:
+        inexact |= (ranges[1] - ranges[0]).max(axis=1)[index] > 0
+    counted = (np.bincount(bags.sources[index], inexact) == 0)[bags.sources[index]]
+    return Targets(
+        index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,
+        bags.sources[index], bags.is_label[index], counted, draws, lower, upper,
+    )  # fmt: skip

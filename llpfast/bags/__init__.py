@@ -2,6 +2,7 @@
 
 from llpfast.bags.bags import Bags, as_bags
 from llpfast.bags.births import age_shares, read_ssa_names, sex_shares
+from llpfast.bags.classes import match_classes
 from llpfast.bags.interests import follow_bags, keyword_bags, shares_from_lists
 from llpfast.bags.keys import JoinReport, JoinWarning
 from llpfast.bags.names import first_names, name_bags
@@ -21,6 +22,7 @@ __all__ = [
     "first_names",
     "follow_bags",
     "keyword_bags",
+    "match_classes",
     "name_bags",
     "nearest_centers",
     "place_bags",

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from llpfast.cli.advice import as_flags
 from llpfast.cli.parser import build_parser
 
 __all__ = ["main"]
@@ -35,13 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("LLPFAST_DEBUG"):
             raise
         advice = "Out of memory. Try fit --work-dir. " if isinstance(error, MemoryError) else ""
-        print(f"llpfast: error: {advice}{error}", file=sys.stderr)
+        print(f"llpfast: error: {advice}{as_flags(str(error))}", file=sys.stderr)
         return USER_ERROR
     return 0
 
 
 def _run(argv: Sequence[str]) -> None:
-    args = build_parser().parse_args(argv)
+    args = build_parser()[0].parse_args(argv)
     args.command_line = shlex.join(["llpfast", *argv])
     # Imported late, so that --help needs neither pandas nor scikit-learn.
     from llpfast.cli.commands import COMMANDS
@@ -52,14 +53,14 @@ def _run(argv: Sequence[str]) -> None:
     notes: list[str] = []
 
     def show(message: Warning | str, *details: Any) -> None:
-        if str(message) not in notes:  # each fold of the validation warns again
-            notes.append(str(message))
-            print(f"note: {message}", file=sys.stderr)
+        if (note := as_flags(str(message))) not in notes:  # each fold of the validation warns again
+            notes.append(note)
+            print(f"note: {note}", file=sys.stderr)
 
     with warnings.catch_warnings(action="default", category=UserWarning):
         warnings.showwarning = show  # type: ignore[assignment]
         result = COMMANDS[args.command](args)
-    print(json.dumps(result.to_dict() | {"notes": notes}, indent=2) if args.json else result)
+    print(json.dumps(result.to_dict() | {"notes": notes}, indent=2) if args.json else as_flags(str(result)))
     written = [path for name in ("output", "report") if (path := getattr(args, name, None))]
     if written and not args.json:
         print(f"Wrote {' and '.join(written)}.")

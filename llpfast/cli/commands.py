@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from llpfast import io
+from llpfast.cli.advice import as_flags
 from llpfast.distributed import connect, distribute
 
 TABLE_FLAGS = ("key", "classes", "sum", "total", "where", "pivot")
@@ -31,6 +32,7 @@ def _fit(args: Namespace) -> Any:
             settings=settings,
             report=args.report,
             command=args.command_line,
+            wording=as_flags,
             on_joined=None if args.json else lambda joined: print(joined, flush=True),
             work_dir=args.work_dir,
             place=client and partial(distribute, client),

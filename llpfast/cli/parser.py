@@ -26,7 +26,8 @@ several sources of bags, each followed by its own flags:
 POSTS_HELP = "files, folders or globs of CSV, TSV, JSON Lines (all may be gzipped), Parquet or xlsx"
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The whole parser, and each command's."""
     style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
     description = "Train a classifier of individuals from the known proportions of groups."
     parser = argparse.ArgumentParser("llpfast", description=description, epilog=EXAMPLE, **style)
@@ -70,7 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     for subparser in (check, fit, predict, share):
         _add_common_flags(subparser)
-    return parser
+    return parser, commands.choices
 
 
 def _add_columns_flag(group: Any, flag: str, help: str) -> None:

@@ -112,7 +112,7 @@ class Cluster:
                     reason = str(error)
         raise ConnectionError(
             f"Lost workers {MAX_ATTEMPTS} times in one step ({reason}). If they run out of memory, add workers or "
-            "raise --memory-limit. If this machine cannot reach them, use Client(direct_to_workers=False)."
+            "raise their memory limit. If this machine cannot reach them, use Client(direct_to_workers=False)."
         )
 
     def reduce(self, held: Held, merge: Merge, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:

@@ -75,14 +75,14 @@ def test_rows_that_say_nothing_are_noted(read):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "'gop', 'dem', 'other', 'total_votes'.* do not sum to 1 or to 100.*--classes"),
-        ({"classes": "R=gop,D=dem"}, "line 3 repeats the key 'Illinois' of .*line 2.*--sum"),
+        ({}, "'gop', 'dem', 'other', 'total_votes'.* do not sum to 1 or to 100.*`classes="),
+        ({"classes": "R=gop,D=dem"}, "line 3 repeats the key 'Illinois' of .*line 2.*`sum=True`"),
         ({"classes": "R=per_gop,D=per_dem", "sum": True}, "percentages or shares, which cannot be added"),
         ({"classes": "R=per_gop,D", "sum": True}, "cannot be added"),
         ({"classes": "gop,dem,total_votes", "sum": True}, "'total_votes' is a total"),
         ({"classes": "R=gop,D=total_votes", "sum": True}, "'total_votes' is a total"),
         ({"classes": "R=gop,D=per_dem", "sum": True}, "'gop' holds counts, but 'per_dem' holds shares"),
-        ({"classes": "gop,dme", "sum": True}, "leaves no rest for 'dme'.*--total"),
+        ({"classes": "gop,dme", "sum": True}, "leaves no rest for 'dme'.*`total`"),
         ({"classes": "R=gop,D=dme"}, "no column 'dme'"),
         ({"classes": "R=gop,D=GOP"}, "twice"),
         ({"classes": "R=gop"}, "two or more classes"),
@@ -106,7 +106,7 @@ def test_traps_in_a_published_table(read, options, message):
         ("k,R,D\n01,1,0\n1.0,0,1\n", {"key": "k"}, "repeats the key"),
         (LONG, {"key": "k", "pivot": ("party", "n"), "classes": "REP,DEM"}, "line 7 repeats the key 'b'"),
         ("k,R,D\na,5,1\n,2,3\nb,1,1\n", {"classes": "R,D", "sum": True}, "line 3: .* cells were merged"),
-        ("k,name,R,D\na,b,1,0\n", {}, "--key"),
+        ("k,name,R,D\na,b,1,0\n", {}, "`key`"),
     ],
 )
 def test_bad_cells_are_named(read, content, options, message):

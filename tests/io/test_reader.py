@@ -131,7 +131,7 @@ def test_utf8_after_a_long_ascii_start(tmp_path, monkeypatch):
     content = "key,text\n" + "a,b\n" * 10 + "é,ü\n"
     assert read(write(tmp_path / "a.csv", content))[-1] == ["é", "ü"]
     late = write(tmp_path / "b.csv", content.encode("cp1252"))
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read(late)
     assert read(late, reader=Reader(encoding="cp1252"))[-1] == ["é", "ü"]
 
@@ -198,8 +198,8 @@ def test_numbers_follow_the_evidence(tmp_path, cells, options, expected):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["987", "1.234"], {}, "line 3: '1.234' .* --decimal"),
-        (["987", "1.234"], {"separator": ",", "counts": ["n"]}, "line 3: '1.234' .* --decimal"),
+        (["987", "1.234"], {}, "line 3: '1.234' .* decimal="),
+        (["987", "1.234"], {"separator": ",", "counts": ["n"]}, "line 3: '1.234' .* decimal="),
         (["1,5", "2,5", "2.5"], {}, "line 4: '2.5' .* one way"),
         (["1", "about 2"], {}, "line 3: 'about 2' in column 'n' is not a number"),
         (["1", "12 34"], {}, "is not a number"),
@@ -220,9 +220,7 @@ def test_typed_numbers_are_never_in_doubt(tmp_path):
 
 def test_an_overlong_cell_is_named_as_such(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_CELL_CHARACTERS", 50)
-    previous = csv.field_size_limit(50)
-    try:
-        with pytest.raises(ValueError, match="line 3: a cell is longer than the limit of 50"):
-            read(write(tmp_path / "posts.csv", "key,text\n1,short\n2," + "a" * 51 + "\n"))
-    finally:
-        csv.field_size_limit(previous)
+    previous = csv.field_size_limit()
+    with pytest.raises(ValueError, match="line 3: a cell is longer than the limit of 50"):
+        read(write(tmp_path / "posts.csv", "key,text\n1,short\n2," + "a" * 51 + "\n"))
+    assert csv.field_size_limit() == previous

@@ -65,11 +65,11 @@ class Inputs:
 
     def __post_init__(self) -> None:
         if not (self.text or self.features):
-            raise ValueError("Name the column of text with --text, or numeric columns with --features.")
+            raise ValueError("Name the column of text with `text`, or numeric columns with `features`.")
         if not (self.sources or self.labels or self.label or self.keywords):
-            raise ValueError("There is nothing to learn from. Pass --bag and --proportions, --labels or --keywords.")
+            raise ValueError("There is nothing to learn from. Use `Groups` with `proportions`, `labels` or `keywords`.")
         if self.keywords and not self.text:
-            raise ValueError("--keywords are looked for in the text, so they need --text.")
+            raise ValueError("`keywords` are looked for in the text, so they need `text`.")
 
     def files(self) -> list[Path]:
         """Every file that will be read."""
@@ -197,7 +197,7 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
         keywords["rows"] = match_phrases(posts.X, keywords["phrase"].tolist()).sum(axis=0).astype(int)
     shares = None
     if inputs.class_shares:
-        spelled = labelling.as_classes(list(inputs.class_shares), classes, "--class-shares")
+        spelled = labelling.as_classes(list(inputs.class_shares), classes, "`class_shares`")
         shares = dict(zip(spelled, inputs.class_shares.values(), strict=True))
     bags = Bags.concat(parts) if parts else None
     return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts, keywords))

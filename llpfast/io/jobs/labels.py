@@ -26,7 +26,7 @@ def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Rea
     user = columns.user if columns.user and columns.user in head else None
     has_content = all(name in head for name in columns.content)
     if not (user or has_content):
-        way = f"the column {columns.user!r}" if columns.user else "--user, to label people by their ids"
+        way = f"the column {columns.user!r}" if columns.user else "`user`, to label people by their ids"
         raise ValueError(
             f"{head.path} must say what is labelled. It needs {examples(columns.content)} as in the posts, or "
             f"{way}; it has {examples(head.columns)}."
@@ -91,6 +91,6 @@ def as_classes(labels: Sequence[str] | pd.Series, classes: Sequence, what: objec
     if len(match.unmatched_keys):
         raise ValueError(
             f"{what} has the classes {examples(match.unmatched_keys)}, which are not among "
-            f"{examples(list(classes))}. Name them alike (--classes renames a table's), or leave a label empty."
+            f"{examples(list(classes))}. Name them alike (`classes` renames a table's), or leave a label empty."
         )
     return np.array([*classes, None], object)[match.positions]

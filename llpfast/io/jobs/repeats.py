@@ -31,14 +31,14 @@ def check_one_row_each(paths: Paths, columns: Columns, sources: Sequence[Source]
         suspects = [name for name in others if any(_splits_bags(head, name, bag) for bag in bag_columns)]
     if suspects:
         raise ValueError(
-            f"Several posts share a value of {suspects[0]!r}. If it names people, pass --user {suspects[0]} to pool "
-            "each one's posts: otherwise those who post most stand for their whole bag. "
-            "If it is single posts that are counted and classified, pass --no-user."
+            f"Several posts share a value of {suspects[0]!r}. If it names people, pass `user={suspects[0]!r}` to "
+            "pool each one's posts: otherwise those who post most stand for their whole bag. "
+            "If it is single posts that are counted and classified, pass `user=False`."
         )
 
 
 def _plain_columns(head: Table) -> list[str]:
-    """The columns that could be passed as --user. The others must not get in the way."""
+    """The columns that could be passed as `user`. The others must not get in the way."""
     counts = Counter(head.columns)
     unreadable = pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
     return [f.name for f in head.data.schema if counts[f.name] == 1 and not any(test(f.type) for test in unreadable)]

@@ -35,7 +35,7 @@ class Predicted:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
         return (
             f"Predicted {sum(self.counts.values()):,} rows from {self.n_posts:,} posts: {counts}.\n"
-            "Neither these counts nor mean probabilities estimate the group's shares: `llpfast share` does."
+            "Neither these counts nor mean probabilities estimate the group's shares: `share` does."
         )
 
 
@@ -146,20 +146,20 @@ def _load(
     if user and trained.get("user", True) is None:
         raise ValueError(
             f"{path} was trained on single posts, and would misjudge a person's pooled posts. "
-            "Fit it again with --user, or predict each post and copy the user with --keep."
+            "Fit it again with `user`, or predict each post and copy the user with `keep`."
         )
     if (text and trained.get("features")) or (features and trained.get("text")):
-        raise ValueError(f"{path} reads {'numeric --features' if text else '--text'}, as it did in training.")
+        raise ValueError(f"{path} reads {'numeric `features`' if text else '`text`'}, as it did in training.")
     if not (text or features):
         text, features = trained.get("text"), trained.get("features") or getattr(model, "feature_names_in_", ())
     person = trained.get("user") if user is None else user or None
     columns = Columns(text=text, features=list(features), user=person).expanded(posts, reader)
     if not columns.content:
-        raise ValueError(f"{path} does not record which columns it reads. Pass --text or --features.")
+        raise ValueError(f"{path} does not record which columns it reads. Pass `text` or `features`.")
     if person and user is None and person not in (head := reader.first_batch(posts, columns.names)):
         raise ValueError(
             f"{path} judges people by all their posts, but {head.path} has no column {person!r}. Pass one of "
-            f"{listing(head.columns)} as --user, or --no-user if each row holds all of a person's text."
+            f"{listing(head.columns)} as `user`, or `user=False` if each row holds all of a person's text."
         )
     return model, columns
 

@@ -124,7 +124,7 @@ class Places(Source):
         if not all(part in table for part in parts):
             raise ValueError(
                 f"{table.path} has no column {key!r} to match the proportions by. Pass one of "
-                f"{listing(table.columns)} as --centers-key."
+                f"{listing(table.columns)} as `centers_key`."
             )
         keys = sum(map(table.text, others), table.text(first))
         table.reject(keys == "", first, "names no place. Give each centre a key, or remove the row.")
@@ -152,7 +152,7 @@ class Follows(Source):
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         if posts.users is None or posts.columns.user is None:
-            raise ValueError("--follows lists whom each user follows, so it needs --user.")
+            raise ValueError("`Follows` lists whom each user follows, so it needs `user`.")
         user_names, account_names = [posts.columns.user, "user", "follower"], [shares.index.name, *ACCOUNT_NAMES]
         head = reader.first_batch(self.path, [*user_names, *account_names])
         user = head.first_of(user_names, "the user")
@@ -174,7 +174,7 @@ class Terms(Source):
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         if not posts.columns.text:
-            raise ValueError("--terms looks for terms in the text, so it needs --text.")
+            raise ValueError("`Terms` looks for terms in the text, so it needs `text`.")
         return keyword_bags(posts.X, shares, min_size=self.min_size, source="terms")
 
 

@@ -56,7 +56,7 @@ class Fitted:
         verdict = self.validation or "Untested: keywords alone leave nothing to hold out. Add bags or labels."
         terms = [f"  {name}: {', '.join(own)}" for name, own in self.strongest_terms().items()]
         is_text = self.joined.posts.columns.text
-        heading = "Strongest terms (--mask keeps people's names out):" if is_text else "Strongest features:"
+        heading = "Strongest terms (`mask` keeps people's names out):" if is_text else "Strongest features:"
         caveat = "  Error on bags is not accuracy on individuals, which only labels can measure."
         grouped = self.joined.bags is not None and not self.joined.bags.is_label.all()
         return "\n".join([str(verdict), *[caveat] * grouped, heading, *terms])
@@ -70,6 +70,7 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     report: PathLike | None = None,
     command: str | None = None,
+    wording: Callable[[str], str] = str,
     on_joined: Callable[[Joined], None] | None = None,
     work_dir: PathLike | None = None,
     place: Callable[[Any, TextFeatures | None], Any] | None = None,
@@ -88,8 +89,8 @@ def fit(
         Parameters of that model, such as ``{"alpha": 0.1}``.
     report : path-like, optional
         An HTML page of evidence to write.
-    command : str, optional
-        How to repeat this fit, for the report.
+    command, wording : optional
+        For the report: how to repeat this fit, and a function that rewrites the notes for that interface.
     on_joined : callable, optional
         Called with the join before training starts.
     work_dir : path-like, optional
@@ -103,17 +104,17 @@ def fit(
         if format_of(Path(path)):
             raise ValueError(
                 f"{path} is the name of a table, but fit writes a model and a page. Use names like model.llp and "
-                "report.html; `llpfast predict` writes the table of predictions."
+                "report.html; `predict` writes the table of predictions."
             )
     if report is not None:
         check_output(report, [*files, output])
         if not (inputs.sources or inputs.labels or inputs.label):
-            raise ValueError("--report shows tests on held-out bags or labels, but there are only keywords.")
+            raise ValueError("`report` shows tests on held-out bags or labels, but there are only keywords.")
     if place is None and work_dir is not None:
         place = partial(build_store, work_dir, progress=inputs.reader.progress)
     estimator = _estimator(inputs, model, settings or {}, in_memory=place is None)
     if place and inputs.keywords:
-        raise ValueError("--keywords needs the text in memory. Leave out --work-dir and --scheduler, or use --terms.")
+        raise ValueError("`keywords` needs the text in memory. Leave out `work_dir` and `place`, or use `Terms`.")
     joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
     if model and joined.bags is not None:  # the paper's models would count a labelled row as a whole bag
         joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
@@ -130,7 +131,7 @@ def fit(
     if report is not None and fitted.validation is not None:
         how = {"command": command} if command else {"inputs": repr(inputs)}
         how |= {str(file): f"{file.stat().st_size:,} bytes" for file in files[:20]}
-        join = "\n".join([str(joined), *inputs.reader.notes])
+        join = wording("\n".join([str(joined), *inputs.reader.notes]))
         page = render_report(fitted.validation, join=join, settings=how)
         with atomic_output(report) as partial_report:
             partial_report.write_text(page, encoding="utf-8")
@@ -139,11 +140,11 @@ def fit(
 
 def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in_memory: bool) -> Any:
     if name and (inputs.keywords or inputs.class_shares):
-        raise ValueError(f"--model {name} takes neither --keywords nor --class-shares. Leave --model out.")
+        raise ValueError(f"`model={name!r}` takes neither `keywords` nor `class_shares`. Leave `model` out.")
     if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
         raise ValueError(
             "Keywords alone do not tell how common each class is. Pass your best guess, as in "
-            "--class-shares yes=0.2,no=0.8, or add --labels or bags."
+            "`class_shares={'yes': 0.2, 'no': 0.8}`, or add `labels` or bags."
         )
     # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
     if inputs.keywords or (inputs.text and in_memory and not (name or inputs.sources)):

@@ -22,7 +22,7 @@ def parse_classes(text: str) -> dict[str, str | None]:
     pairs = [[part.strip() for part in item.split("=", 1)] for item in text.split(",")]
     classes: dict[str, str | None] = {pair[0]: pair[-1] or None for pair in pairs}
     if len(classes) < len(pairs) or "" in classes:
-        raise ValueError(f"--classes {text} must name each class once, as in R=votes_gop,D=votes_dem.")
+        raise ValueError(f"`classes={text!r}` must name each class once, as in R=votes_gop,D=votes_dem.")
     return classes
 
 
@@ -53,10 +53,10 @@ class ClassColumns:
     def stated(cls, table: Table, classes: Mapping[str, str | None], total: str | None) -> "ClassColumns":
         rest = [name for name, column in classes.items() if not column or (column == name and name not in table)]
         if total and len(rest) != 1:
-            raise ValueError("--total needs one class that takes the rest, as in --classes R=votes_gop,other.")
+            raise ValueError("`total` needs one class that takes the rest, as in `classes='R=votes_gop,other'`.")
         if len(classes) < 2 or len(rest) > 1:
             raise ValueError(
-                "--classes needs a column for each of two or more classes (R=votes_gop,D=votes_dem), or a column "
+                "`classes` needs a column for each of two or more classes (R=votes_gop,D=votes_dem), or a column "
                 f"of shares and a name for the rest (R=per_gop,D). {table.path} has {listing(table.columns)}."
             )
         parts = {
@@ -66,7 +66,7 @@ class ClassColumns:
         }
         used = pd.Index([column for columns in parts.values() for column in columns])
         if used.has_duplicates:
-            raise ValueError(f"--classes uses the column {used[used.duplicated()][0]!r} twice.")
+            raise ValueError(f"`classes` uses the column {used[used.duplicated()][0]!r} twice.")
         counts = [*used, total] if total else [] if rest else list(used)
         numbers = pd.DataFrame({column: table.numbers(column, counts) for column in used})
         totals = table.numbers(total, counts) if total else None
@@ -136,7 +136,7 @@ class ClassColumns:
         raise ValueError(
             f"Which columns of {self.table.path} are the classes? The numeric ones, {listing(names)}, do not sum "
             f"to 1 or to 100 in each row ({self.table.where(row)}: {self.numbers.iloc[row].sum():,.10g}). "
-            "Name them with --classes A=COLUMN,B=COLUMN, or --classes A=COLUMN,B for one column of shares and the rest."
+            "Name them: `classes='A=COLUMN,B=COLUMN'`, or `classes='A=COLUMN,B'` for one column of shares and the rest."
         )
 
     def _refuse_total(self) -> None:
@@ -150,8 +150,8 @@ class ClassColumns:
             if named == [column] or tracks_the_sum:
                 raise ValueError(
                     f"{self.table.path}: {column!r} is a total, not a class: in each row it covers the other "
-                    "columns. Leave it out of --classes; or, to give a class the rest of it, pass "
-                    f"--total {column} and a class without a column."
+                    "columns. Leave it out of `classes`; or, to give a class the rest of it, pass "
+                    f"`total={column!r}` and a class without a column."
                 )
 
     def _refuse_mixed_units(self) -> None:
@@ -166,7 +166,7 @@ class ClassColumns:
         if whole_counts and shares:
             raise ValueError(
                 f"{self.table.path}: {whole_counts[0]!r} holds counts, but {shares[0]!r} holds shares or "
-                "percentages. Give --classes columns of one kind, or write NAME= for a class that takes the rest."
+                "percentages. Give `classes` columns of one kind, or write NAME= for a class that takes the rest."
             )
 
     def _remainder(self) -> np.ndarray:
@@ -181,6 +181,6 @@ class ClassColumns:
             raise ValueError(
                 f"{self.table.where(over[0])}: {listing(list(self.numbers))} is {stated[over[0]]:,.10g} out of "
                 f"{totals[over[0]]:,.10g}, which leaves no rest for {self.rest!r}. If these are counts, give each "
-                f"class a column, or name the totals with --total. The table has {listing(self.table.columns)}."
+                f"class a column, or name the totals with `total`. The table has {listing(self.table.columns)}."
             )
         return np.maximum(totals - stated, 0)

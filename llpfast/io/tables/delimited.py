@@ -34,8 +34,17 @@ class Dialect(NamedTuple):
         return csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True)
 
 
+def _take(rows: Iterator[Any], count: int, into: list[Any]) -> list[Any]:
+    """Read rows with long cells. The limit is the whole process's, so it is put back."""
+    previous = csv.field_size_limit(MAX_CELL_CHARACTERS)
+    try:
+        into.extend(islice(rows, count))
+    finally:
+        csv.field_size_limit(previous)
+    return into
+
+
 def read_delimited(request: Request) -> Iterator[Batch]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     dialects = [Dialect(separator, request.quotes) for separator in ",;\t|"] + [Dialect("\t", False)]
     with open_text(request.path, request.encoding, request.note) as file:
         text, *samples = tee(file, len(dialects) + 1)
@@ -45,7 +54,7 @@ def read_delimited(request: Request) -> Iterator[Batch]:
         if header is None:
             raise ValueError(f"{request.path} has no header: it is empty, or starts with an unclosed quote.")
         reader = dialect.reader(text)
-        request.note_titles(list(islice(reader, header.row + 1))[:-1])
+        request.note_titles(_take(reader, header.row + 1, [])[:-1])
         positions, n_blank = request.select(header.names), 0
         for rows, lines in _records(reader, request):
             keep = _filled_rows(rows, lines, header.names, request)
@@ -63,7 +72,7 @@ def _try(dialect: Dialect, lines: Iterator[str], request: Request) -> tuple[tupl
     rows: list[list[str]] = []
     well_quoted = False
     with suppress(csv.Error):
-        rows.extend(islice(reader, SAMPLE_ROWS))
+        _take(reader, SAMPLE_ROWS, rows)
         well_quoted = True
     header = find_header(rows, request.expected)
     if header is None:
@@ -84,17 +93,17 @@ def _records(reader: Any, request: Request) -> Iterator[tuple[pa.ListArray, np.n
         while size < BATCH_BYTES and len(ends) <= BATCH_ROWS:
             piece: list[tuple[list[str], int]] = []
             try:
-                piece.extend(islice(numbered, PIECE_ROWS))
+                _take(numbered, PIECE_ROWS, piece)
             except csv.Error as error:
                 where = f"{request.path}, line {(piece[-1][1] if piece else ends[-1]) + 1}"
                 if "field limit" in str(error):
                     raise ValueError(
-                        f"{where}: a cell is longer than the limit of {csv.field_size_limit():,} characters. "
+                        f"{where}: a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters. "
                         "Split it, or close its quote if that was left open."
                     ) from error
                 raise ValueError(
                     f"{where}: a quoted cell does not end properly ({error}). Close it, and double the quotes "
-                    'inside it (""). If quotes are plain text in this file, pass --no-quotes.'
+                    'inside it (""). If quotes are plain text in this file, pass `Reader(quotes=False)`.'
                 ) from error
             if not piece:
                 break

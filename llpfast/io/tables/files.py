@@ -94,12 +94,12 @@ def open_text(path: Path, encoding: str | None, note: Note) -> Iterator[io.TextI
             sample = stream.read(ENCODING_SAMPLE)
         encoding = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)["encoding"]
         if encoding == "Windows-1252":
-            note(f"{path} is not UTF-8 and was read as Windows-1252. If that is wrong, pass --encoding.")
+            note(f"{path} is not UTF-8 and was read as Windows-1252. If that is wrong, name its `encoding`.")
     try:
         codec = "utf-8-sig" if encoding in (None, "ascii", "utf-8") else encoding
         with _open_bytes(path) as stream:
             yield io.TextIOWrapper(stream, codec, newline="")
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"Cannot decode {path} ({error}). Name its encoding, as in --encoding cp1252, or save it as UTF-8."
+            f"Cannot decode {path} ({error}). Name its encoding, as in `Reader(encoding='cp1252')`, or save it as UTF-8."
         ) from error

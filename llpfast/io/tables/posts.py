@@ -48,7 +48,7 @@ class Columns:
 
     def __post_init__(self) -> None:
         if self.text and self.features:
-            raise ValueError("Pass --text or --features, not both.")
+            raise ValueError("Pass `text` or `features`, not both.")
         for name in ("features", "keys"):
             names = getattr(self, name)
             object.__setattr__(self, name, tuple(dict.fromkeys([names] if isinstance(names, str) else names)))

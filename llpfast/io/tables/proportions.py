@@ -108,7 +108,7 @@ def _find_key(table: Table, usual: Sequence[str]) -> str:
         return table.name(named[0])
     texts = [name for name in table.columns if table.kind(name) == "text"]
     if len(texts) != 1:
-        raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as --key.")
+        raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as `key`.")
     return texts[0]
 
 
@@ -118,7 +118,7 @@ def _pivoted(table: Table, kept: Sequence[str], named: str, counted: str) -> Tab
     spelled = table.text(named)
     classes, distinct = normalize_keys(spelled).factorize()
     if len(distinct) > MAX_CLASSES:
-        raise ValueError(f"--pivot takes the column of classes first, but {named!r} has {len(distinct):,} values.")
+        raise ValueError(f"`pivot` takes the column of classes first, but {named!r} has {len(distinct):,} values.")
     turn = pd.Series(keys).groupby([keys, classes]).cumcount().to_numpy()
     rows, _ = pd.factorize(turn * len(table) + keys)
     wide = np.zeros((len(distinct), rows.max() + 1))
@@ -162,10 +162,10 @@ def _one_row_per_key(columns: ClassColumns, key: str, add: bool) -> pd.DataFrame
             f" ({repeats.sum():,} rows repeat a key). "
             + (
                 f"{listing(list(columns.numbers))} are percentages or shares, which cannot be added: small "
-                "places would weigh as much as large ones. Pass columns of counts as --classes, with --sum"
+                "places would weigh as much as large ones. Pass columns of counts as `classes`, with `sum=True`"
                 if columns.are_shares()
-                else "Pass --sum to add up the counts"
+                else "Pass `sum=True` to add up the counts"
             )
-            + "; or pick one row per key with --where COLUMN=VALUE or a finer --key."
+            + "; or pick one row per key with `where={'COLUMN': 'VALUE'}` or a finer `key`."
         )
     return amounts.groupby(codes).sum().set_axis(pd.Index(keys[~repeats].to_numpy(object), name=key))

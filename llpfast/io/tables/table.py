@@ -183,7 +183,7 @@ class Table:
             alike = Numerals(pa.concat_arrays(list(map(self.cells, counts)))) if counts else numerals
             mark = self._mark_of_other_columns() or alike.likely_mark(self.separator, bool(counts))
             if mark is None:
-                problem = "could have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
+                problem = "could have a decimal or a thousands mark. Pass `Reader(decimal='.')` or `Reader(decimal=',')`"
                 self.reject(numerals.ambiguous, name, f"{problem} to name the decimal mark.")
         if mark is None:
             return "."

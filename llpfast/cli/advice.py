@@ -1,0 +1,30 @@
+"""Messages name Python's parameters between backticks; the command line shows them as its flags."""
+
+import ast
+import re
+import shlex
+from contextlib import suppress
+
+from llpfast.cli.parser import build_parser
+
+# `sum`, `user='author'` or `Reader(quotes=False)`
+PARAMETER = re.compile(r"`(Reader\()?(\w+)(?:=([^`]+?))?(?(1)\))`")
+OTHER_NAMES = {"Groups": "bag", "Follows": "follows", "Terms": "terms", "place": "scheduler"}
+
+
+def as_flags(message: str) -> str:
+    """Spell `where={'year': 2020}` as --where year=2020, and `user=False` as --no-user."""
+    return PARAMETER.sub(_as_flag, message)
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    flag, (_, commands) = OTHER_NAMES.get(match[2], match[2]).replace("_", "-"), build_parser()
+    if flag in commands:
+        return f"`llpfast {flag}`"
+    with suppress(ValueError, SyntaxError):
+        value = ast.literal_eval(match[3] or "True")
+        flag = f"--no-{flag}" if value is False else f"--{flag}"
+        items = [f"{key}={own}" for key, own in value.items()] if isinstance(value, dict) else [str(value)]
+        if any(re.search(rf"{flag}\s", command.format_help()) for command in commands.values()):
+            return flag if isinstance(value, bool) else f"{flag} {shlex.quote(','.join(items))}"
+    return match[0]

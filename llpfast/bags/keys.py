@@ -155,7 +155,8 @@ def match_keys(keys: Any, table_keys: Any) -> KeyMatch:
         blank[inexact] = spelled == ""
         found[inexact] = _match_spellings(distinct[inexact], spelled, table, table_spelled)
         if (found < 0).all() and _are_states(spelled) and _are_states(table_spelled):
-            found = _match_spellings(distinct, _state_codes(spelled), table, _state_codes(table_spelled))
+            own, theirs = (names.map(lambda name: STATE_CODES.get(name, name)) for names in (spelled, table_spelled))
+            found = _match_spellings(distinct, own, table, theirs)
 
     counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
     unmatched = np.flatnonzero((found < 0) & ~blank)
@@ -185,10 +186,6 @@ def _match_spellings(keys: pd.Index, spelled: pd.Index, table: pd.Index, table_s
             "leading zeros. Remove the duplicate keys, or spell the rows' keys exactly as the table does."
         )
     return found
-
-
-def _state_codes(spelled: pd.Index) -> pd.Index:
-    return spelled.where(~spelled.isin(list(STATE_CODES)), spelled.map(STATE_CODES))
 
 
 def _are_states(spelled: pd.Index) -> bool:

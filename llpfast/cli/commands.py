@@ -1,7 +1,7 @@
 """Turn each command's parsed flags into a call to `llpfast.io`."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -13,10 +13,6 @@ from llpfast.distributed import connect, distribute
 TABLE_FLAGS = ("key", "classes", "sum", "total", "where", "pivot")
 BIRTH_FLAGS = ("life_table", "year", "ages", "min_age")
 PLACE_FLAGS = ("centers", "centers_key", "max_km")
-
-
-def _check(args: Namespace) -> Any:
-    return io.check(_inputs(args))
 
 
 def _fit(args: Namespace) -> Any:
@@ -48,7 +44,7 @@ def _share(args: Namespace) -> Any:
     return io.share(args.model, args.posts, **options, **_reading(args))
 
 
-COMMANDS: dict[str, Callable[[Namespace], Any]] = {"check": _check, "fit": _fit, "predict": _predict, "share": _share}
+COMMANDS = {"check": lambda args: io.check(_inputs(args)), "fit": _fit, "predict": _predict, "share": _share}
 
 
 def _reading(args: Namespace) -> dict[str, Any]:

@@ -131,7 +131,7 @@ def test_utf8_after_a_long_ascii_start(tmp_path, monkeypatch):
     content = "key,text\n" + "a,b\n" * 10 + "é,ü\n"
     assert read(write(tmp_path / "a.csv", content))[-1] == ["é", "ü"]
     late = write(tmp_path / "b.csv", content.encode("cp1252"))
-    with pytest.raises(ValueError, match="encoding="):
+    with pytest.raises(ValueError, match="`encoding`"):
         read(late)
     assert read(late, reader=Reader(encoding="cp1252"))[-1] == ["é", "ü"]
 

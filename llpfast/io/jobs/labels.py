@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from llpfast.bags import match_classes
 from llpfast.bags.keys import examples, match_keys, normalize_keys
 from llpfast.io.jobs.sources import PHRASE_NAMES, find_users
 from llpfast.io.tables.files import Paths
@@ -87,10 +88,10 @@ def distinct_classes(labels: pd.Series) -> list[str]:
 
 def as_classes(labels: Sequence[str] | pd.Series, classes: Sequence, what: object) -> np.ndarray:
     """Spell each label as its class is spelled; None for a blank one."""
-    match = match_keys(labels, list(map(str, classes)))
-    if len(match.unmatched_keys):
+    positions, named = match_classes(labels, classes), pd.Index(labels).fillna("")
+    if len(unknown := named[(positions < 0) & (named != "")].unique()):
         raise ValueError(
-            f"{what} has the classes {examples(match.unmatched_keys)}, which are not among "
+            f"{what} has the classes {examples(unknown)}, which are not among "
             f"{examples(list(classes))}. Name them alike (`classes` renames a table's), or leave a label empty."
         )
-    return np.array([*classes, None], object)[match.positions]
+    return np.array([*classes, None], object)[positions]

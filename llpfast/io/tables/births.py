@@ -61,8 +61,7 @@ class Births:
 
 def _read_by_sex(reader: Reader, paths: Paths, texts: list[str], numbers: list[str]) -> pd.DataFrame:
     table = reader.table(paths, ["sex", *texts, *numbers])
-    frame = pd.DataFrame({name: table.text(name) for name in texts})
-    frame["sex"] = table.text("sex").str.lower().map(SEXES)
+    frame = pd.DataFrame({name: table.text(name) for name in texts} | {"sex": table.text("sex").str.lower().map(SEXES)})
     table.reject(frame["sex"].isna(), "sex", "must be F or M.")
     for name in numbers:
         frame[name] = values = table.numbers(name, counts=[name])

@@ -20,10 +20,6 @@ def listing(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - N_LISTED:,} more" if len(names) > N_LISTED else "")
 
 
-def has_column(columns: Sequence[str], name: str) -> bool:
-    return fold(name) in map(fold, columns)
-
-
 def find_column(columns: Sequence[str], name: str, path: object) -> int:
     """The position of `name`: as typed if possible, or else whatever its case and spaces."""
     if columns.count(name) == 1:

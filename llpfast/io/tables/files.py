@@ -100,6 +100,4 @@ def open_text(path: Path, encoding: str | None, note: Note) -> Iterator[io.TextI
         with _open_bytes(path) as stream:
             yield io.TextIOWrapper(stream, codec, newline="")
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"Cannot decode {path} ({error}). Name its encoding, as in `Reader(encoding='cp1252')`, or save it as UTF-8."
-        ) from error
+        raise ValueError(f"Cannot decode {path} ({error}). Name its `encoding`, or save it as UTF-8.") from error

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -85,9 +85,8 @@ def _fields(records: list[Any], request: Request, parent: tuple[str, ...] = ()) 
     return fields
 
 
-def _values(records: list[Any], keys: Sequence[str]) -> list[Any]:
-    values = list(map(dict.get, records, repeat(keys[0])))
-    for key in keys[1:]:
+def _values(values: list[Any], keys: Sequence[str]) -> list[Any]:
+    for key in keys:
         values = [value.get(key) if isinstance(value, dict) else None for value in values]
     return values
 

@@ -183,7 +183,9 @@ def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[p
         typed = {f"key {name}": pa.array(table.text(name)) for name in columns.keys}
         for pair in columns.places:
             typed |= {f"number {name}": values for name, values in zip(pair, read_degrees(table, pair), strict=True)}
-        typed |= {f"feature {name}": _feature(table, name) for name in columns.features}
+        for name in columns.features:
+            typed[f"feature {name}"] = values = table.numbers(name)
+            table.reject(np.isnan(values), name, "is no number. Features need one in every row: fill it in.")
         if columns.text:
             typed["text"] = table.cells(columns.text)
             n_empty += pc.sum(pc.equal(typed["text"], "")).as_py()
@@ -204,12 +206,6 @@ def read_degrees(table: Table, pair: Sequence[str]) -> list[np.ndarray]:
     for name, values, limit in zip(pair, degrees, (90, 360), strict=True):
         table.reject(np.abs(values) > limit, name, f"is not from -{limit} to {limit} degrees. Latitude comes first.")
     return degrees
-
-
-def _feature(table: Table, name: str) -> np.ndarray:
-    values = table.numbers(name)
-    table.reject(np.isnan(values), name, "is no number. Features need one in every row: fill it in.")
-    return values
 
 
 def _pool(posts: pa.Table, columns: Columns) -> Posts:

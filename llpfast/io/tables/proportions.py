@@ -61,7 +61,11 @@ class Proportions:
         key_names = [self.key] if self.key else usual_keys
         table = reader.table(self.path, [*key_names, *(self.pivot or filter(None, classes.values()))])
         where = {table.name(column): value for column, value in (self.where or {}).items()}
-        table = _keep_matching(table, where)
+        for column, value in where.items():
+            cells = table.text(column)
+            table = table.filter(normalize_keys(cells) == normalize_keys([value])[0])
+            if not len(table):
+                raise ValueError(f"{table.path}: no row has {column}={value}. It has {examples(cells.unique())}.")
         key = table.name(self.key) if self.key else _find_key(table, usual_keys)
         if self.pivot:
             table = _pivoted(table, [key, *([self.total] if self.total else [])], *self.pivot)
@@ -90,16 +94,6 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
         Indexed by key, as text, with one column per class. Each row sums to 1.
     """
     return Proportions(path, **options).read(reader or Reader())
-
-
-def _keep_matching(table: Table, where: Mapping[str, Any]) -> Table:
-    for column, value in where.items():
-        cells = table.text(column)
-        keep = normalize_keys(cells) == normalize_keys([value])[0]
-        if not keep.any():
-            raise ValueError(f"{table.path}: no row has {column}={value}. It has {examples(cells.unique())}.")
-        table = table.filter(keep)
-    return table
 
 
 def _find_key(table: Table, usual: Sequence[str]) -> str:

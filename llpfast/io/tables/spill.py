@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -18,44 +17,32 @@ N_PARTS = 128
 
 def group_by_key(batches: Iterable[pa.Table], key: str, scratch: PathLike | None = None) -> Iterator[pa.Table]:
     """Yield the same rows, such that all those with one `key` are in one table, in their old order."""
-    batches, held = iter(batches), []
-    for batch in batches:
-        held.append(batch)
-        if sum(table.nbytes for table in held) > MEMORY_BYTES:
-            yield from _coalesce(_partitions(chain(_drain(held), batches), key, batch.schema, scratch))
-            return
-    yield pa.concat_tables(held)
-
-
-def _drain(tables: list[pa.Table]) -> Iterator[pa.Table]:
-    while tables:
-        yield tables.pop(0)
-
-
-def _partitions(
-    batches: Iterator[pa.Table], key: str, schema: pa.Schema, scratch: PathLike | None
-) -> Iterator[pa.Table]:
     with ExitStack() as stack:
-        # These files have no names, so even a killed process leaves no posts behind.
-        files = [stack.enter_context(TemporaryFile(dir=scratch)) for _ in range(N_PARTS)]
-        writers = [pa.ipc.new_stream(file, schema) for file in files]
-        for batch in batches:
-            parts = (pd.util.hash_array(batch[key].to_numpy()) % N_PARTS).astype(np.uint8)
-            batch = batch.take(np.argsort(parts, kind="stable"))
-            sizes = np.bincount(parts, minlength=N_PARTS)
+        files, writers = [], []  # type: list, list
+        for table in _coalesce(batches, MEMORY_BYTES):
+            if not files and table.nbytes <= MEMORY_BYTES:
+                yield table
+                return
+            if not files:  # they have no names, so even a killed process leaves no posts behind
+                files = [stack.enter_context(TemporaryFile(dir=scratch)) for _ in range(N_PARTS)]
+                writers = [pa.ipc.new_stream(file, table.schema) for file in files]
+            parts = (pd.util.hash_array(table[key].to_numpy()) % N_PARTS).astype(np.uint8)
+            table, sizes = table.take(np.argsort(parts, kind="stable")), np.bincount(parts, minlength=N_PARTS)
             for writer, size, end in zip(writers, sizes, sizes.cumsum(), strict=True):
-                writer.write_table(batch.slice(end - size, size))
+                writer.write_table(table.slice(end - size, size))
         for file, writer in zip(files, writers, strict=True):
             writer.close()
             file.seek(0)
-            yield pa.ipc.open_stream(file).read_all()
+        yield from _coalesce((pa.ipc.open_stream(file).read_all() for file in files), MEMORY_BYTES // 2)
 
 
-def _coalesce(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _coalesce(parts: Iterable[pa.Table], n_bytes: int) -> Iterator[pa.Table]:
+    """Join tables until they exceed `n_bytes`; only the last may be smaller."""
     held: list[pa.Table] = []
     for part in filter(len, parts):
         held.append(part)
-        if sum(table.nbytes for table in held) > MEMORY_BYTES // 2:
-            yield pa.concat_tables(_drain(held))
+        if sum(table.nbytes for table in held) > n_bytes:
+            yield pa.concat_tables(held)
+            held = []
     if held:
         yield pa.concat_tables(held)

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llpfast.io.tables.columns import find_column, has_column
+from llpfast.io.tables.columns import find_column, fold
 from llpfast.io.tables.files import format_of
 from llpfast.io.tables.numbers import OTHER_MARK, Numerals
 
@@ -23,10 +23,6 @@ TEXT = pa.large_string()
 def text_series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
     """Wrap Arrow text for pandas without copying it."""
     return pd.Series(pd.arrays.ArrowStringArray(cells))
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +55,7 @@ class Table:
         return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
-        return has_column(self.columns, name)
+        return fold(name) in map(fold, self.columns)
 
     @property
     def path(self) -> Path:
@@ -152,7 +148,7 @@ class Table:
             If a cell is no finite number, or nothing in the table tells which of two numbers it is.
         """
         column = self._column(name)
-        if _is_numeric(column.type) or pa.types.is_boolean(column.type):
+        if pd.api.types.is_numeric_dtype(pd.ArrowDtype(column.type)) or pa.types.is_boolean(column.type):
             values = column.cast(pa.float64(), safe=False).to_numpy()
         else:
             values = self._parse(self.name(name), counts)
@@ -183,7 +179,9 @@ class Table:
             alike = Numerals(pa.concat_arrays(list(map(self.cells, counts)))) if counts else numerals
             mark = self._mark_of_other_columns() or alike.likely_mark(self.separator, bool(counts))
             if mark is None:
-                problem = "could have a decimal or a thousands mark. Pass `Reader(decimal='.')` or `Reader(decimal=',')`"
+                problem = (
+                    "could have a decimal or a thousands mark. Pass `Reader(decimal='.')` or `Reader(decimal=',')`"
+                )
                 self.reject(numerals.ambiguous, name, f"{problem} to name the decimal mark.")
         if mark is None:
             return "."

@@ -1,6 +1,7 @@
 """Write a table in batches, atomically, in the format that its name asks for."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -24,7 +25,10 @@ def write_batches(path: PathLike, batches: Iterable[pa.Table]) -> None:
         raise ValueError(f"Cannot write {path}: end its name in {', '.join(SUFFIXES)} or, say, .csv.gz.")
     with atomic_output(path) as partial, pa.output_stream(partial.open("wb"), compression=codec) as stream:
         if suffix == ".parquet":
-            _write_parquet(batches, stream)
+            first = next(batches := iter(batches))
+            with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
+                for batch in chain([first], batches):
+                    writer.write_table(batch)
         elif suffix == ".jsonl":
             for batch in batches:
                 stream.write(batch.to_pandas().to_json(orient="records", lines=True).encode())
@@ -33,15 +37,6 @@ def write_batches(path: PathLike, batches: Iterable[pa.Table]) -> None:
             for i, batch in enumerate(batches):
                 options = pyarrow.csv.WriteOptions(include_header=i == 0, delimiter=separator)
                 pyarrow.csv.write_csv(_without_formulas(batch), stream, options)
-
-
-def _write_parquet(batches: Iterable[pa.Table], stream: pa.NativeFile) -> None:
-    batches = iter(batches)
-    first = next(batches)
-    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
-        writer.write_table(first)
-        for batch in batches:
-            writer.write_table(batch)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:

@@ -198,8 +198,8 @@ def test_numbers_follow_the_evidence(tmp_path, cells, options, expected):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["987", "1.234"], {}, "line 3: '1.234' .* decimal="),
-        (["987", "1.234"], {"separator": ",", "counts": ["n"]}, "line 3: '1.234' .* decimal="),
+        (["987", "1.234"], {}, "line 3: '1.234' .*decimal="),
+        (["987", "1.234"], {"separator": ",", "counts": ["n"]}, "line 3: '1.234' .*decimal="),
         (["1,5", "2,5", "2.5"], {}, "line 4: '2.5' .* one way"),
         (["1", "about 2"], {}, "line 3: 'about 2' in column 'n' is not a number"),
         (["1", "12 34"], {}, "is not a number"),

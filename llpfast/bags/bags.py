@@ -1,7 +1,6 @@
 """The `Bags` container."""
 
 import copy
-import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
@@ -9,14 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from llpfast.bags import checks
+import llpfast.bags.checks as checks
+from llpfast.bags.fields import PER_BAG, BagFields, merge_fields
 from llpfast.bags.join import join_pairs, look_up, warn_of_problems
-from llpfast.bags.keys import JoinReport, as_series
-from llpfast.bags.merge import PER_BAG, merge_fields
+from llpfast.bags.keys import as_series
+from llpfast.bags.order import index_of, row_order
 from llpfast.core.threads import map_ranges, resolve_threads
 
+# Marks the dtype of positions that are a random sample of every bag, and holds their number. scikit-learn hands only
+# the positions from a splitter to the slicing of y, through `np.asarray`, which would drop a subclass.
+SAMPLE_SIZE = "within_bag_sample_size"
 
-class Bags:
+
+class Bags(BagFields):
     """Groups of rows with known class proportions. Pass it to an estimator as ``y``.
 
     It is immutable. ``bags[rows]`` keeps those rows and every bag that still has one. Pandas objects that are
@@ -27,7 +31,8 @@ class Bags:
     membership : sparse matrix or array of shape (n_rows, n_bags)
         One where a row is in a bag. A row may be in any number of bags, or in none. Empty bags are dropped.
     proportions : array or data frame of shape (n_bags, n_classes), or (n_bags,)
-        Each bag's class shares, which sum to 1 up to rounding; or the shares of ``classes[1]`` alone.
+        Each bag's class shares, which sum to 1 up to rounding, or its counts or percentages of all the classes;
+        or the shares of ``classes[1]`` alone.
     classes : sequence, optional
         The label of each column. By default a data frame's column names, or 0, 1, ...
     names : sequence of shape (n_bags,), optional
@@ -54,23 +59,9 @@ class Bags:
         Whether a bag is a labelled row; whether it has all its rows, or `WithinBagKFold`'s sample of them.
     joins : tuple of JoinReport
         What was matched and dropped, for each source that was built from keys.
+    row_index : pandas.Index or None
+        The index of the keys or labels, if they were a pandas object. Estimators compare it with that of ``X``.
     """
-
-    membership: sparse.csr_array
-    classes: np.ndarray
-    proportions: np.ndarray
-    lower: np.ndarray | None
-    upper: np.ndarray | None
-    names: np.ndarray
-    weights: np.ndarray
-    sizes: np.ndarray
-    original_sizes: np.ndarray
-    sources: np.ndarray
-    source_names: np.ndarray
-    is_label: np.ndarray
-    is_whole: np.ndarray
-    joins: tuple[JoinReport, ...]
-    _samples: set[bytes]
 
     def __init__(
         self,
@@ -87,7 +78,7 @@ class Bags:
         names = checks.check_names(names, proportions, membership.shape[1])
         if not membership.nnz:
             raise ValueError(f"No row is in any bag: membership, of shape {membership.shape}, is all zeros.")
-        self._fill(membership, proportions, classes, names, weights, upper, source)
+        self._start(membership, names, weights, source)._set_proportions(proportions, upper, classes)
         if not self.sizes.all():
             rows, columns = membership.nonzero()
             _, kept, report = join_pairs(rows, names[columns], pd.Index(names), len(self), 1, source)
@@ -105,7 +96,7 @@ class Bags:
         proportions, **options
             As for `from_pairs`.
         """
-        keys = as_series(keys, "keys")
+        options, keys = {"row_index": index_of(keys)} | options, as_series(keys, "keys")
         return cls.from_pairs(np.arange(len(keys)), keys, proportions, len(keys), **options)
 
     @classmethod
@@ -121,6 +112,7 @@ class Bags:
         upper: Any = None,
         min_size: int = 1,
         source: str = "bags",
+        row_index: pd.Index | None = None,
     ) -> "Bags":
         """Make bags, which may overlap, from a long table of (row, key) pairs.
 
@@ -139,15 +131,19 @@ class Bags:
             As for `Bags`; `weights` and `upper` are looked up by key too.
         min_size : int
             Bags with fewer rows are dropped.
+        row_index : pandas.Index, optional
+            The index of the frame whose positions `rows` are.
         """
+        if row_index is not None and len(row_index) != n_rows:
+            raise ValueError(f"row_index has {len(row_index):,} labels, but n_rows is {n_rows:,}.")
         table = checks.as_table(proportions)
         membership, kept, report = join_pairs(rows, keys, table.index, n_rows, min_size, source)
         table = table.iloc[kept]
         weights, upper = look_up(weights, table.index, "weights"), look_up(upper, table.index, "upper")
-        bags = cls.__new__(cls)
-        bags._fill(membership, table, classes, np.array(table.index), weights, upper, source)
+        bags = cls.__new__(cls)._start(membership, np.array(table.index), weights, source)
+        bags._set_proportions(table, upper, classes)
         warn_of_problems(report)
-        return bags._set(joins=(report,))
+        return bags._set(joins=(report,), row_index=row_index)
 
     @classmethod
     def from_labels(cls, y: Any, *, source: str = "labels") -> "Bags":
@@ -158,7 +154,7 @@ class Bags:
         proportions = np.zeros((len(rows), len(classes)))
         proportions[np.arange(len(rows)), codes[rows]] = 1
         bags = cls.__new__(cls)._start(membership, rows, None, source, is_label=True)
-        return bags._set(classes=classes, proportions=proportions, lower=None, upper=None)
+        return bags._set(classes=classes, proportions=proportions, lower=None, upper=None, row_index=index_of(y))
 
     @classmethod
     def concat(cls, parts: "Iterable[Bags] | Mapping[str, Bags]") -> "Bags":
@@ -170,7 +166,9 @@ class Bags:
         if not named or not all(isinstance(part, Bags) for _, part in named):
             found = [type(part).__name__ for _, part in named]
             raise TypeError(f"concat needs one or more Bags, got {found}. For labels use Bags.from_labels.")
-        return cls.__new__(cls)._set(**merge_fields(named))
+        index = next((part.row_index for _, part in named if part.row_index is not None), None)
+        fields = merge_fields([(title, part._in_order(index)) for title, part in named])
+        return cls.__new__(cls)._set(**fields, row_index=index)
 
     @property
     def n_bags(self) -> int:
@@ -190,7 +188,8 @@ class Bags:
             sizes = np.bincount(membership.indices, minlength=membership.shape[1])
             if len(sizes) != self.n_bags or not sizes.all():
                 raise ValueError(f"membership must fill {self.n_bags} bags; it fills {(sizes > 0).sum()}.")
-            bags._set(membership=membership, sizes=sizes, original_sizes=sizes, joins=())
+            index = self.row_index if membership.shape[0] == len(self) else None
+            bags._set(membership=membership, sizes=sizes, original_sizes=sizes, joins=(), row_index=index)
         if proportions is not None:
             bags._set_proportions(proportions, None, self.classes)
         if weights is not None:
@@ -225,15 +224,17 @@ class Bags:
     def __getitem__(self, rows: Any) -> "Bags":
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
             rows = rows[0]
+        is_sample = isinstance(rows, np.ndarray) and (rows.dtype.metadata or {}).get(SAMPLE_SIZE) == rows.size
         rows = _positions(rows, len(self))
         membership = self.membership[rows]
         sizes = np.bincount(membership.indices, minlength=self.n_bags)
         is_whole = self.is_whole
-        if not (self._samples and _digest(rows) in self._samples):
+        if not is_sample:
             left_out = np.ones(len(self))
             left_out[rows] = 0
             is_whole = is_whole & (self.membership.T @ left_out == 0)
-        part = copy.copy(self)._set(membership=membership, sizes=sizes, is_whole=is_whole, joins=())
+        index = None if self.row_index is None else self.row_index[rows]
+        part = copy.copy(self)._set(membership=membership, sizes=sizes, is_whole=is_whole, joins=(), row_index=index)
         return part.select(sizes > 0)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
@@ -252,27 +253,11 @@ class Bags:
             f"sources={self.source_names.tolist()})"
         )
 
-    def _note_sample(self, rows: np.ndarray) -> None:
-        """Record that `rows` are a fair sample of each bag.
+    def _in_order(self, index: pd.Index | None) -> "Bags":
+        order = row_order(self.row_index, index)
+        return self if order is None else copy.copy(self)._set(membership=self.membership[order], row_index=index)
 
-        scikit-learn hands nothing but the positions from a splitter on to the slicing of ``y``.
-        """
-        self._samples.add(_digest(rows))
-
-    def _fill(
-        self,
-        membership: Any,
-        proportions: Any,
-        classes: Any,
-        names: Any,
-        weights: Any,
-        upper: Any,
-        source: str,
-    ) -> None:
-        self._start(membership, names, weights, source, is_label=False)
-        self._set_proportions(proportions, upper, classes)
-
-    def _start(self, membership: Any, names: np.ndarray, weights: Any, source: str, is_label: bool) -> "Bags":
+    def _start(self, membership: Any, names: np.ndarray, weights: Any, source: str, is_label: bool = False) -> "Bags":
         sizes = np.bincount(membership.indices, minlength=len(names))
         return self._set(
             membership=membership,
@@ -288,7 +273,7 @@ class Bags:
         )
 
     def _set_proportions(self, proportions: Any, upper: Any, classes: Any) -> None:
-        classes, middle, lower, upper = checks.check_proportions(proportions, upper, classes, self.names)
+        classes, middle, lower, upper = checks.check_proportions(proportions, upper, classes, self.names, self.sizes)
         self._set(classes=classes, proportions=middle, lower=lower, upper=upper)
 
     def _set(self, **fields: Any) -> "Bags":
@@ -297,7 +282,6 @@ class Bags:
                 value.flags.writeable = False
         if "membership" in fields:
             fields["membership"].sum_duplicates()
-            fields["_samples"] = set()
         vars(self).update(fields)
         return self
 
@@ -307,12 +291,13 @@ def as_bags(y: Any) -> Bags:
     return y if isinstance(y, Bags) else Bags.from_labels(y)
 
 
+def align_rows(y: Any, X: Any) -> Bags:
+    """Return `as_bags(y)`, in the order of X's rows if both came with one pandas index in two orders."""
+    return as_bags(y)._in_order(index_of(X))
+
+
 def _positions(index: Any, length: int) -> np.ndarray:
     positions = np.arange(length)[index]
     if positions.ndim != 1:
         raise TypeError(f"Index Bags with a slice, a mask or a list of positions, not {index!r}.")
     return positions
-
-
-def _digest(rows: np.ndarray) -> bytes:
-    return hashlib.sha256(rows.astype(np.int64).tobytes()).digest()

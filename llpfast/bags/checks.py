@@ -1,5 +1,6 @@
 """Validate and convert what users pass to `Bags`. Everything returned is a copy."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +10,9 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from llpfast.bags.classes import match_classes
 from llpfast.bags.keys import examples
+from llpfast.core.checks import MAX_ROWS
 
 # A share printed with two decimals is off by up to half a point.
 ROUNDING_PER_CLASS = 0.005 + 1e-7
@@ -17,6 +20,7 @@ MAX_ROUNDING = 0.05
 MAX_CLASSES = 1000
 # Labels become a dense table of proportions.
 MAX_CELLS = 2_000_000_000
+TOTAL_NAME = re.compile(r"total|(^|[\W_])(all|sum|tot)([\W_]|$)", re.IGNORECASE)
 
 
 def membership_from_pairs(rows: np.ndarray, bags: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -35,6 +39,8 @@ def check_membership(membership: Any) -> sparse.csr_array:
             f"membership must be a (n_rows, n_bags) matrix of zeros and ones, got shape {membership.shape} "
             f"and dtype {membership.dtype}. For one key per row, use Bags.from_groups."
         )
+    if max(membership.shape) > MAX_ROWS:
+        raise ValueError(f"membership has shape {membership.shape}; the limit is {MAX_ROWS:,} rows or bags.")
     try:
         if hasattr(membership, "indptr"):
             # SciPy's conversions trust these arrays, and its own check may rewrite them.
@@ -149,13 +155,13 @@ def check_names(names: Any, proportions: Any, n_bags: int) -> np.ndarray:
 
 
 def check_proportions(
-    proportions: Any, upper: Any, classes: Any, names: np.ndarray
+    proportions: Any, upper: Any, classes: Any, names: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
     """Return sorted classes, and proportions, lower and upper ends with their columns in that order."""
-    low, found = _shares(proportions, classes, names, "proportions")
+    low, found = _shares(proportions, classes, names, "proportions", sizes if upper is None else None)
     high = low
     if upper is not None:
-        high, _ = _shares(upper, found, names, "upper")
+        high, _ = _shares(upper, found, names, "upper", None)
         if high.shape != low.shape:
             raise ValueError(f"upper has shape {high.shape}, but proportions has {low.shape}.")
         _refuse(high < low, "upper must not be below proportions, the lower end", high, names)
@@ -186,10 +192,11 @@ def check_class_shares(stated: Any, classes: np.ndarray) -> np.ndarray:
     """Return the shares in the order of `classes`, from a sequence in that order or by name ("1" names 1)."""
     values = stated
     if hasattr(stated, "keys"):
-        by_name = {str(label): share for label, share in stated.items()}
-        if len(by_name) != len(stated) or by_name.keys() != set(map(str, classes)):
-            raise ValueError(f"class_shares names {list(stated.keys())}; give a share for each of {classes.tolist()}.")
-        values = [by_name[str(label)] for label in classes]
+        labels, values = list(stated.keys()), [share for _, share in stated.items()]
+        at = match_classes(labels, classes)
+        if sorted(at) != list(range(len(classes))):
+            raise ValueError(f"class_shares names {labels}; give a share for each of {classes.tolist()}.")
+        values = [values[i] for i in np.argsort(at)]
     shares = as_numbers(values, "class_shares")
     if shares.shape != classes.shape or not (shares > 0).all() or abs(shares.sum() - 1) > _slack(classes):
         raise ValueError(
@@ -203,12 +210,15 @@ def _slack(classes: np.ndarray) -> float:
     return min(ROUNDING_PER_CLASS * len(classes), MAX_ROUNDING)
 
 
-def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _shares(values: Any, classes: Any, names: np.ndarray, name: str, sizes: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return shares and their classes. Counts are taken only if the bags' `sizes` are given."""
     if hasattr(values, "columns"):
         columns = list(values.columns)
         classes = columns if classes is None else plain_array(classes).tolist()
-        if set(classes) <= set(columns):
-            values = values[classes]
+        at = match_classes(classes, columns, one_to_one=True)
+        if (at >= 0).all():
+            # By position, since pandas reads a list of booleans as a mask.
+            values = values.iloc[:, at] if isinstance(values, pd.DataFrame) else values[[columns[i] for i in at]]
         elif columns != list(range(len(columns))):
             raise ValueError(f"The classes {classes} are not all among the columns of {name}: {columns}.")
     shares = as_numbers(_by_name(values, names), name)
@@ -228,11 +238,31 @@ def _shares(values: Any, classes: Any, names: np.ndarray, name: str) -> tuple[np
         raise ValueError(f"{name} needs {n_classes} distinct classes, got {classes.tolist()}.")
     _refuse(~np.isfinite(shares), f"{name} must not be NaN or infinite", shares, names, "Drop those bags.")
     _refuse(shares < -1e-9, f"{name} must not be negative", shares, names)
-    totals = shares if shares.ndim == 1 else shares.sum(axis=1)
-    percent = (totals <= 100 * (1 + MAX_ROUNDING)).all() and (shares.ndim == 1 or (totals > 90).all())
-    advice = "percentages: divide them by 100." if percent else "counts: divide each bag's by its total."
-    _refuse(shares > 1 + 1e-6, f"{name} must lie between 0 and 1", shares, names, f"These look like {advice}")
+    if sizes is not None and shares.ndim == 2 and (shares > 1 + 1e-6).any():
+        shares = _from_amounts(shares, classes, names, sizes)
+    advice = "Divide percentages by 100, and counts by the bag's total."
+    _refuse(shares > 1 + 1e-6, f"{name} must lie between 0 and 1", shares, names, advice)
     return shares.clip(0, 1), classes
+
+
+def _from_amounts(amounts: np.ndarray, classes: np.ndarray, names: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Divide a table of counts or percentages by each bag's total, unless that could hide a slip."""
+    totals = amounts.sum(axis=1)
+    advice = "If the numbers are right, and cover all the classes, divide each row by its sum."
+    whole, kind = (1, "proportions") if np.mean(totals <= 1 + MAX_ROUNDING) >= 0.5 else (100, "percentages")
+    off = abs(totals / whole - 1) > _slack(classes)
+    # Percentages that leave out minor classes fall a little short of 100.
+    if (totals != sizes).any() and (off.mean() <= 0.5 or np.mean((totals >= 85) & (totals <= 102)) >= 0.9):
+        _refuse(off, f"Each bag's {kind} must sum to {whole}", totals, names, advice)
+    else:
+        _refuse(amounts % 1 != 0, "Counts must be whole numbers", amounts, names, advice)
+        _refuse(totals == 0, "Counts must not all be 0", amounts, names, "Drop those bags.")
+        for label, column in zip(classes.tolist(), amounts.T, strict=True):
+            rest = totals - column
+            is_sum = len(classes) > 2 and len(names) > 2 and np.mean(rest >= 0.9 * column) >= 0.9
+            if (column >= rest).all() and (is_sum or TOTAL_NAME.search(str(label))):
+                raise ValueError(f"The column {label!r} looks like a total, not a class: leave it out. {advice}")
+    return amounts / totals[:, None]
 
 
 def _by_name(values: Any, names: np.ndarray) -> Any:

@@ -12,6 +12,7 @@ from sklearn.utils import check_scalar
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_table, rekeyed
 from llpfast.bags.keys import as_series, examples
+from llpfast.bags.order import index_of
 from llpfast.text import match_phrases
 from llpfast.text.word_lists import spell
 
@@ -26,6 +27,7 @@ def follow_bags(follows: Any, proportions: Any, *, source: str = "follows", **op
     proportions, source, **options
         As for `Bags.from_pairs`, by account; `min_size` is one of the options.
     """
+    options.setdefault("row_index", index_of(follows))
     follows = as_series(follows, "follows").reset_index(drop=True)
     if isinstance(follows.dtype, pd.ArrowDtype) and pa.types.is_large_list(kind := follows.dtype.pyarrow_dtype):
         follows = follows.astype(pd.ArrowDtype(pa.list_(kind.value_type)))  # pandas 2 cannot explode large lists
@@ -62,6 +64,7 @@ def keyword_bags(texts: Any, proportions: Any, *, source: str = "keywords", **op
         raise ValueError(f"No text has any of the keywords {examples(keywords)}. They match whole words only.")
     codes, distinct = keywords.factorize()
     keys = pd.Categorical.from_codes(codes[columns], distinct)
+    options.setdefault("row_index", index_of(texts))
     return Bags.from_pairs(rows, keys, proportions, matches.shape[0], source=source, **options)
 
 

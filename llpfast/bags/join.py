@@ -11,13 +11,14 @@ from sklearn.utils import check_scalar
 
 from llpfast.bags.checks import as_table, check_rows, membership_from_pairs
 from llpfast.bags.keys import JoinReport, JoinWarning, as_series, examples, match_keys
+from llpfast.core.checks import MAX_ROWS
 
 
 def join_pairs(
     rows: Any, keys: Any, table_keys: pd.Index, n_rows: int, min_size: int, source: str
 ) -> tuple[sparse.csr_array, np.ndarray, JoinReport]:
     """Return the membership, the table's position of each of its columns, and the report."""
-    check_scalar(n_rows, "n_rows", Integral, min_val=1)
+    check_scalar(n_rows, "n_rows", Integral, min_val=1, max_val=MAX_ROWS)
     check_scalar(min_size, "min_size", Integral, min_val=1)
     rows, keys = check_rows(rows, n_rows), as_series(keys, "keys")
     if len(rows) != len(keys):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from llpfast.bags.bags import as_bags
+from llpfast.bags.classes import match_classes
 
 
 def score_bags(bags: Any, probabilities: np.ndarray, classes: Any = None) -> float:
@@ -23,8 +24,7 @@ def score_bags(bags: Any, probabilities: np.ndarray, classes: Any = None) -> flo
     bags = as_bags(bags)
     means = bags.means(probabilities)
     known = np.asarray(bags.classes if classes is None else classes).tolist()
-    position = {label: column for column, label in enumerate(known)}
-    columns = np.array([position.get(label, -1) for label in bags.classes.tolist()])
+    columns = match_classes(bags.classes, known, one_to_one=True)
     usable = bags.is_whole & (bags.weights > 0)
     groups = usable & ~bags.is_label
     if (columns < 0).all() or (groups.any() and (columns < 0).any()):

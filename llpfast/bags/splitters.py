@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar
 
-from llpfast.bags.bags import Bags, as_bags
+from llpfast.bags.bags import SAMPLE_SIZE, Bags, as_bags
+from llpfast.bags.order import check_row_order
 
 TIE_BREAKERS = 5
 
@@ -57,6 +58,7 @@ class _BagSplitter(BaseCrossValidator):
         check_scalar(self.n_splits, "n_splits", Integral, min_val=2)
         bags = as_bags(y)
         check_consistent_length(X, bags)
+        check_row_order(bags, X)
         return bags
 
 
@@ -128,7 +130,8 @@ class WithinBagKFold(_BagSplitter):
         folds = np.full(len(bags), -1)
         folds[rows[np.argsort(strata[rows], kind="stable")]] = np.arange(len(rows)) % self.n_splits
         for fold in range(self.n_splits):
-            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            bags._note_sample(train)
-            bags._note_sample(test)
-            yield train, test
+            yield _as_sample(np.flatnonzero(folds != fold)), _as_sample(np.flatnonzero(folds == fold))
+
+
+def _as_sample(rows: np.ndarray) -> np.ndarray:
+    return rows.view(np.dtype(rows.dtype, metadata={SAMPLE_SIZE: len(rows)}))

@@ -1,6 +1,6 @@
-"""The driver's side: seats on the workers, and the recipes from which a lost one is made again.
+"""The driver's side: actors on the workers, and the recipes from which a lost one is made again.
 
-The seats and their tree are fixed at the start. Only their workers change, so a loss leaves every sum in its order.
+The actors and their tree are fixed at the start. Only their workers change, so a loss leaves every sum in its order.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from typing import Any
 from weakref import WeakSet
 
 from llpfast.core.data import Keyed
-from llpfast.distributed.seat import Branch, Job, Merge, Parcel, SameModel, Seat, SeatLostError, ask, grow_tree
+from llpfast.distributed.actor import Actor, ActorLostError, Branch, Job, Merge, Message, SameModel, ask, grow_tree
 
 FAN_OUT = 4
 MAX_ATTEMPTS = 5
@@ -49,7 +49,7 @@ def connect(address: str) -> Iterator[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """How each seat makes a value: `function(its value of parent, *args, *own(seat's number))`."""
+    """How each actor makes a value: `function(its value of parent, *args, *own(actor's number))`."""
 
     parent: "Step | None"
     function: Callable[..., Any]
@@ -64,7 +64,7 @@ def _name(step: Step | None) -> int | None:
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """A value on every seat. Workers keep it while this handle lives; its recipe outlives it in later steps."""
+    """A value on every actor. Workers keep it while this handle lives; its recipe outlives it in later steps."""
 
     cluster: "Cluster"
     step: Step | None = None
@@ -72,43 +72,43 @@ class Held:
     def then(
         self, function: Callable[..., Any], *args: Any, own: Callable[[int], tuple[Any, ...]] | None = None
     ) -> "Held":
-        """The value `function(value, *args)`, left on the workers. `own` gives each seat further arguments."""
+        """The value `function(value, *args)`, left on the workers. `own` gives each actor further arguments."""
         held = Held(self.cluster, Step(self.step, function, args, own))
         self.cluster.compute(held)
         return held
 
     def total(self, merge: Merge, function: Callable[..., Any], *args: Any) -> Any:
-        """`function(value, *args)`, merged over the seats in their order."""
+        """`function(value, *args)`, merged over the actors in their order."""
         return self.cluster.compute(self, lambda: self.cluster.reduce(self, merge, function, args))
 
 
 @dataclass(eq=False)
 class _Place:
     number: int
-    actor: Any = None  # its future: Dask frees the seat along with this, or when the driver dies
+    future: Any = None  # Dask frees the actor along with this, or when the driver dies
     branch: Branch = field(default_factory=lambda: Branch("", ""))
     held: set[int] = field(default_factory=set)
 
 
 class Cluster:
-    def __init__(self, client: Any, n_seats: int) -> None:
-        self.client, self.places = client, [_Place(number) for number in range(n_seats)]
+    def __init__(self, client: Any, n_actors: int) -> None:
+        self.client, self.places = client, [_Place(number) for number in range(n_actors)]
         self.handles: WeakSet[Held] = WeakSet()
         self.lock = threading.Lock()
         self.model_key: int | None = None
 
     def compute(self, held: Held, then: Callable[[], Any] = lambda: None) -> Any:
-        """Bring `held` to every seat and return `then()`, mending whatever is lost on the way."""
+        """Bring `held` to every actor and return `then()`, mending whatever is lost on the way."""
         with self.lock:
             self.handles.add(held)
             for attempt in range(MAX_ATTEMPTS):
                 try:
                     if attempt:
                         self._take_stock()
-                    self._seat()
+                    self._start_actors()
                     self._make(held.step)
                     return then()
-                except SeatLostError as error:
+                except ActorLostError as error:
                     reason = str(error)
         raise ConnectionError(
             f"Lost workers {MAX_ATTEMPTS} times in one step ({reason}). If they run out of memory, add workers or "
@@ -129,7 +129,7 @@ class Cluster:
         return frozenset(held.step.name for held in self.handles if held.step)
 
     def _make(self, step: Step | None) -> None:
-        """Run the steps that lead to `step`, each on the seats that lack it."""
+        """Run the steps that lead to `step`, each on the actors that lack it."""
         missing, places = [], self.places
         while step and (places := [place for place in places if step.name not in place.held]):
             missing.append((step, places))
@@ -141,14 +141,15 @@ class Cluster:
             else:
                 jobs = [job((*step.args, *step.own(place.number))) for place in places]
                 self._call(
-                    [(place.branch, "run", Parcel.of(own), ()) for place, own in zip(places, jobs, strict=True)], places
+                    [(place.branch, "run", Message.of(own), ()) for place, own in zip(places, jobs, strict=True)],
+                    places,
                 )
             for place in places:
                 place.held = place.held & self._live() | {step.name}
 
     def _broadcast(self, job: Job, places: Sequence[_Place]) -> list[Any]:
-        parcel, tree = Parcel.of(job), grow_tree([place.branch for place in places], FAN_OUT)
-        results = self._call([(branch, "run", parcel, branch.children) for branch in tree], places)
+        message, tree = Message.of(job), grow_tree([place.branch for place in places], FAN_OUT)
+        results = self._call([(branch, "run", message, branch.children) for branch in tree], places)
         for place in places:
             place.held &= job.keep
         return results
@@ -177,36 +178,36 @@ class Cluster:
 
     def _check_alive(self, places: Sequence[_Place]) -> None:
         if gone := {place.branch.address for place in places} - workers_of(self.client).keys():
-            raise SeatLostError(f"{min(gone)} has left the cluster")
+            raise ActorLostError(f"{min(gone)} has left the cluster")
 
     def _take_stock(self) -> None:
         self.model_key = None
         workers = workers_of(self.client)
-        asked = [place for place in self.places if place.actor and place.branch.address in workers]
+        asked = [place for place in self.places if place.future and place.branch.address in workers]
         answers = self._call([(place.branch, "holdings") for place in asked], asked, return_exceptions=True)
         holdings = {place: names for place, names in zip(asked, answers, strict=True) if isinstance(names, list)}
         for place in self.places:
-            place.actor, place.held = (place.actor, set(holdings[place])) if place in holdings else (None, set())
+            place.future, place.held = (place.future, set(holdings[place])) if place in holdings else (None, set())
 
-    def _seat(self) -> None:
-        """Start an actor for each seat without one, on the worker that has the fewest."""
-        empty = [place for place in self.places if place.actor is None]
+    def _start_actors(self) -> None:
+        """Start each missing actor, on the worker that has the fewest."""
+        empty = [place for place in self.places if place.future is None]
         if not empty:
             return
         workers = wait_for_workers(self.client, len(self.places), RESTART_SECONDS)
-        load = Counter(place.branch.address for place in self.places if place.actor)
+        load = Counter(place.branch.address for place in self.places if place.future)
         for place in empty:
             address = min(sorted(workers), key=load.__getitem__)
             load[address] += 1
-            place.actor = self.client.submit(Seat, workers[address], actor=True, workers=[address], pure=False)
-            place.branch = Branch(address, place.actor.key)
+            place.future = self.client.submit(Actor, workers[address], actor=True, workers=[address], pure=False)
+            place.branch = Branch(address, place.future.key)
         for place in empty:
-            while not place.actor.done():
+            while not place.future.done():
                 self._check_alive(empty)
                 time.sleep(0.01)
-            if place.actor.status == "error":
+            if place.future.status == "error":
                 raise ValueError(
-                    f"The worker at {place.branch.address} cannot run llpfast ({place.actor.exception()!r}). "
+                    f"The worker at {place.branch.address} cannot run llpfast ({place.future.exception()!r}). "
                     "Install the same version on the scheduler and every worker."
                 )
 

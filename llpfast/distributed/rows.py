@@ -39,10 +39,10 @@ class ClusterRows(shards.ShardedRows):
         return digest(self._bounds, self._held.total(_joined, _digests))
 
     def lay_out(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
-        n_seats, bounds = len(self._held.cluster.places), self._bounds
+        n_actors, bounds = len(self._held.cluster.places), self._bounds
 
-        def own(seat: int) -> tuple[Any]:
-            members = membership[_rows_of(bounds, seat, n_seats)]
+        def own(actor: int) -> tuple[Any]:
+            members = membership[_rows_of(bounds, actor, n_actors)]
             return (sparse.csr_array((np.ones(members.nnz, bool), members.indices, members.indptr), members.shape),)
 
         return OnWorkers(self._held.then(_lay_out, all_rows, own=own), self.shape[0])
@@ -92,40 +92,40 @@ def distribute(
     if stored and features is not None:
         raise ValueError("A FeatureStore is tokenised already. Leave features out.")
     pieces = X.matrices if stored else parts.split(X, features, shard_size, n_workers)
-    n_seats = min(n_workers, len(pieces))
+    n_actors = min(n_workers, len(pieces))
 
-    held = Held(Cluster(client, n_seats)).then(_start, llpfast.__version__)
-    for first in range(0, len(pieces), n_seats):
+    held = Held(Cluster(client, n_actors)).then(_start, llpfast.__version__)
+    for first in range(0, len(pieces), n_actors):
         held = held.then(_receive, own=partial(_deal, pieces, first))
     if features is not None:
         features = parts.fit_features(features, held.total)
     held = held.then(_make_shards, features, shard_size)
 
     lengths, widths = np.zeros(len(pieces), np.int64), []
-    for seat, (own_lengths, own_widths) in enumerate(held.total(_joined, _measure)):
-        lengths[seat::n_seats] = own_lengths
+    for actor, (own_lengths, own_widths) in enumerate(held.total(_joined, _measure)):
+        lengths[actor::n_actors] = own_lengths
         widths += own_widths
     if not widths:
         raise ValueError("X has no rows.")
     parts.check_widths(widths)
     bounds = np.append(0, np.cumsum(lengths))
-    held = held.then(_number_rows, bounds, n_seats, own=lambda seat: (seat,))
+    held = held.then(_number_rows, bounds, n_actors, own=lambda actor: (actor,))
     return ClusterRows(held, bounds, widths[0], X.features if stored else features)
 
 
-def _deal(pieces: Sequence[Any], first: int, seat: int) -> tuple[Any, ...]:
-    return (pieces[first + seat],) if first + seat < len(pieces) else ()
+def _deal(pieces: Sequence[Any], first: int, actor: int) -> tuple[Any, ...]:
+    return (pieces[first + actor],) if first + actor < len(pieces) else ()
 
 
-def _rows_of(bounds: np.ndarray, seat: int, n_seats: int) -> np.ndarray:
-    return np.concatenate([np.arange(*bounds[i : i + 2]) for i in range(seat, len(bounds) - 1, n_seats)])
+def _rows_of(bounds: np.ndarray, actor: int, n_actors: int) -> np.ndarray:
+    return np.concatenate([np.arange(*bounds[i : i + 2]) for i in range(actor, len(bounds) - 1, n_actors)])
 
 
 def _joined(lists: Iterable[list[Any]]) -> list[Any]:
     return list(chain.from_iterable(lists))
 
 
-# The rest runs on the workers. The first argument is what the seat holds.
+# The rest runs on the workers. The first argument is what the actor holds.
 
 
 def _start(_: None, version: str) -> list[Any]:
@@ -146,9 +146,11 @@ def _measure(held: list[tuple[Any, list[int]]]) -> list[tuple[list[int], list[in
     return [(_joined(lengths for _, lengths in held), [X.shape[1] for X, _ in held if X is not None])]
 
 
-def _number_rows(held: list[tuple[Any, list[int]]], bounds: np.ndarray, n_seats: int, seat: int) -> list[shards.Shard]:
+def _number_rows(
+    held: list[tuple[Any, list[int]]], bounds: np.ndarray, n_actors: int, actor: int
+) -> list[shards.Shard]:
     matrices = [X for X, _ in held if X is not None]
-    rows = np.split(_rows_of(bounds, seat, n_seats), np.cumsum([X.shape[0] for X in matrices], dtype=int))
+    rows = np.split(_rows_of(bounds, actor, n_actors), np.cumsum([X.shape[0] for X in matrices], dtype=int))
     return list(map(shards.Shard, rows, matrices))
 
 

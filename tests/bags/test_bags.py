@@ -29,9 +29,15 @@ def test_rounded_proportions_are_accepted_and_rescaled():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"proportions": [[70, 30], [20, 80]]}, "percentages"),
+        ({"proportions": [[70, 30], [20, 8]]}, "percentages must sum to 100, but bag 1 has 28"),
         ({"proportions": [70, 20]}, "percentages"),
-        ({"proportions": [[700, 30], [20, 8000]]}, "counts"),
+        ({"proportions": [[0.7, 0.3], [52, 0.48]]}, "must sum to 1, but bag 1"),
+        ({"proportions": [[1, 0], [0, 10]]}, "must sum to 1, but bag 1"),
+        ({"proportions": [[51, 44], [60, 33]]}, "percentages must sum to 100"),
+        ({"proportions": [[700, 0.3], [20, 0.8]]}, "whole numbers"),
+        ({"proportions": [[700, 30], [0, 0]]}, "all be 0"),
+        ({"proportions": pd.DataFrame({"gop": [7, 2], "total_votes": [9, 8]})}, "'total_votes' looks like a total"),
+        ({"proportions": [[7, 3], [2, 8]], "upper": [[8, 4], [3, 9]]}, "between 0 and 1"),
         ({"proportions": [[0.35, 0.15], [0.5, 0.5]]}, "sum to 1, but bag 0 has 0.5"),
         ({"proportions": [0.5, np.nan]}, "NaN.*bag 1"),
         ({"proportions": [0.5, -0.1]}, "negative"),
@@ -251,3 +257,37 @@ def test_pandas_objects_are_matched_to_bags_by_name():
     assert bags.replace(proportions=low[::-1]).proportions[:, 1] == pytest.approx([0.1, 0.5, 0.7])
     numbered = Bags(np.eye(3), low.to_numpy(), names=[2, 0, 1], weights=pd.Series([1, 2, 3]))
     assert numbered.weights.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("normalize", [False, "index"])
+def test_a_crosstab_of_boolean_labels_gives_proportions(normalize):
+    keys = pd.Series(list("aaaabbbbbcc"))
+    labels = pd.Series([True, False, False, False, True, True, True, True, False, True, True])
+    bags = Bags.from_groups(keys, pd.crosstab(keys, labels, normalize=normalize))
+    assert bags.classes.tolist() == [False, True]
+    assert bags.proportions[:, 1] == pytest.approx([0.25, 0.8, 1])
+
+
+@pytest.mark.parametrize("table", [[[70, 30], [20.5, 79.5]], [[7, 3], [410, 1590]]])
+def test_counts_and_percentages_are_divided_by_their_totals(table):
+    assert Bags(np.eye(2), table).proportions[:, 0] == pytest.approx([0.7, 0.205])
+
+
+@pytest.mark.parametrize("sizes", [[1, 1, 1, 6], [100, 100, 90]])
+def test_counts_of_the_rows_themselves_are_never_taken_for_shares(sizes):
+    keys = np.repeat(range(len(sizes)), sizes)
+    labels = np.arange(len(keys)) % 2
+    bags = Bags.from_groups(keys, pd.crosstab(keys, labels))
+    assert bags.proportions[:, 1] == pytest.approx(bags.means(labels))
+
+
+def test_an_unnamed_column_of_totals_is_refused():
+    with pytest.raises(ValueError, match="column 2 looks like a total"):
+        Bags(np.eye(3), [[7, 3, 10], [200, 95, 301], [1, 40, 41]])
+
+
+def test_too_many_rows_are_refused_before_any_is_allocated():
+    with pytest.raises(ValueError, match="n_rows"):
+        Bags.from_pairs([0], ["a"], {"a": 0.5}, n_rows=2**31)
+    with pytest.raises(ValueError, match="limit"):
+        Bags(sparse.coo_array(([1], ([0], [0])), shape=(2**31, 1)), [0.5])

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -69,3 +71,12 @@ def test_score_of_labels_weights_and_ranges():
     assert score_bags(ranges, probabilities) == pytest.approx(-0.075)
     with pytest.raises(ValueError, match="Name them alike"):
         score_bags(ranges, probabilities, classes=["a", "b"])
+
+
+def test_within_bag_folds_leave_the_bags_unchanged_and_reach_other_processes():
+    before = pickle.dumps(BAGS)
+    folds = list(WithinBagKFold(4).split(X, BAGS))
+    assert pickle.dumps(BAGS) == before
+    scores = cross_val_score(Constant(0.45), X, BAGS, cv=pickle.loads(pickle.dumps(folds)), error_score="raise")
+    assert scores == pytest.approx([-0.25] * 4)
+    assert not BAGS[folds[0][0][:30]].is_whole.any()

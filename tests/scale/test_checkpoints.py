@@ -59,7 +59,7 @@ def test_a_rerun_does_only_what_is_left_and_ends_the_same(tmp_path, store, task,
     assert not entries(tmp_path)
 
 
-def test_a_cluster_resumes_on_new_seats(tmp_path, client, task):
+def test_a_cluster_resumes_on_new_actors(tmp_path, client, task):
     fit = partial(clone(SHORT).fit, y=task.bags)
     abandon(tmp_path, lambda: fit(distribute(client, task.X), callback=lambda model: None))
     kept = len(entries(tmp_path))

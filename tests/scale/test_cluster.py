@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from llpfast import LabelRegularization, TextFeatures
 from llpfast.core.data import Keyed
-from llpfast.distributed import cluster, connect, distribute, seat
+from llpfast.distributed import actor, cluster, connect, distribute
 from llpfast.io.store import build_store
 
 MODEL = partial(LabelRegularization, max_iter=8, bag_bias=True, n_factors=1)
@@ -39,7 +39,7 @@ def test_the_tree_is_shallow_and_keeps_the_order(n):
         assert len(branches) <= 4
         return [pair for branch in branches for pair in [(branch.key, depth), *walk(branch.children, depth + 1)]]
 
-    keys, depths = zip(*walk(seat.grow_tree([seat.Branch("", str(i)) for i in range(n)], 4), 1), strict=True)
+    keys, depths = zip(*walk(actor.grow_tree([actor.Branch("", str(i)) for i in range(n)], 4), 1), strict=True)
     assert keys == tuple(map(str, range(n)))
     assert max(depths) == {1: 1, 4: 1, 5: 2, 21: 3, 100: 4}[n]
 

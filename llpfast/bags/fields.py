@@ -1,25 +1,43 @@
-"""Put several sources of bags side by side."""
+"""The arrays that make up `Bags`, and how those of several sources are put side by side."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from llpfast.bags.checks import plain_array
-
-if TYPE_CHECKING:
-    from llpfast.bags.bags import Bags
+from llpfast.bags.classes import match_classes
+from llpfast.bags.keys import JoinReport
 
 PER_CLASS = ("proportions", "lower", "upper")
 PLAIN = ("weights", "sizes", "original_sizes", "is_label", "is_whole")
 PER_BAG = (*PER_CLASS, *PLAIN, "names", "sources")
 
 
-def merge_fields(named: "list[tuple[str, Bags]]") -> dict[str, Any]:
+class BagFields:
+    membership: sparse.csr_array
+    classes: np.ndarray
+    proportions: np.ndarray
+    lower: np.ndarray | None
+    upper: np.ndarray | None
+    names: np.ndarray
+    weights: np.ndarray
+    sizes: np.ndarray
+    original_sizes: np.ndarray
+    sources: np.ndarray
+    source_names: np.ndarray
+    is_label: np.ndarray
+    is_whole: np.ndarray
+    joins: tuple[JoinReport, ...]
+    row_index: pd.Index | None = None
+
+
+def merge_fields(named: list[tuple[str, BagFields]]) -> dict[str, Any]:
     """Return the attributes of the `Bags` that holds all the parts; an empty name keeps a part's own."""
     parts = [part for _, part in named]
-    lengths = [len(part) for part in parts]
+    lengths = [part.membership.shape[0] for part in parts]
     if len(set(lengths)) > 1:
         raise ValueError(f"concat joins sources over the same rows, but the parts have {lengths} rows.")
     classes = _common_classes(parts)
@@ -48,15 +66,15 @@ def merge_fields(named: "list[tuple[str, Bags]]") -> dict[str, Any]:
     }
 
 
-def _common_classes(parts: "list[Bags]") -> np.ndarray:
+def _common_classes(parts: list[BagFields]) -> np.ndarray:
     # A few labelled rows need not show every class, but a table that omits one does not say it is absent.
     tables = [part for part in parts if not part.is_label.all()]
     if not tables:
         return np.unique(plain_array(label for part in parts for label in part.classes))
     classes = tables[0].classes
     for part in parts:
-        own, wanted = set(part.classes.tolist()), set(classes.tolist())
-        if not (own <= wanted if part.is_label.all() else own == wanted):
+        unknown = match_classes(part.classes, classes, one_to_one=True) < 0
+        if unknown.any() or (len(unknown) < len(classes) and not part.is_label.all()):
             raise ValueError(
                 f"The sources have different classes: {classes.tolist()} and {part.classes.tolist()}. "
                 "Name the classes alike in each, with classes= or the tables' columns."
@@ -64,10 +82,10 @@ def _common_classes(parts: "list[Bags]") -> np.ndarray:
     return classes
 
 
-def _aligned(part: "Bags", name: str, classes: np.ndarray) -> np.ndarray:
+def _aligned(part: BagFields, name: str, classes: np.ndarray) -> np.ndarray:
     values = getattr(part, name)
-    aligned = np.zeros((part.n_bags, len(classes)))
-    aligned[:, np.searchsorted(classes, part.classes)] = part.proportions if values is None else values
+    aligned = np.zeros((len(part.names), len(classes)))
+    aligned[:, match_classes(part.classes, classes)] = part.proportions if values is None else values
     return aligned
 
 

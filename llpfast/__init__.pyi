@@ -1,0 +1,19 @@
+# The top-level names, for type checkers and for `lazy_loader`, which needs the imports relative.
+from .bags import BagKFold as BagKFold
+from .bags import Bags as Bags
+from .bags import WithinBagKFold as WithinBagKFold
+from .evaluation import estimate_share as estimate_share
+from .evaluation import validate as validate
+from .io.model_file import load as load
+from .io.model_file import save as save
+from .models.correction import CorrectedProportions as CorrectedProportions
+from .models.default.classifier import LLPClassifier as LLPClassifier
+from .models.label_regularization import LabelRegularization as LabelRegularization
+from .models.paper import paper_model as paper_model
+from .models.ridge import BagRANSAC as BagRANSAC
+from .models.ridge import BagRidge as BagRidge
+from .models.tuning import tune as tune
+from .rationales import RationaleClassifier as RationaleClassifier
+from .text import TextFeatures as TextFeatures
+
+__version__: str

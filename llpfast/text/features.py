@@ -133,6 +133,10 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_is_fitted(self)
         return np.array(self.terms_, dtype=object)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing: the result stays sparse, while a pipeline's later steps may give data frames."""
+        return self
+
     @property
     def idf_(self) -> np.ndarray:
         """1 + log((1 + n_documents_) / (1 + document_counts_)), as in scikit-learn."""

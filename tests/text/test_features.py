@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -153,3 +154,10 @@ def test_damaged_state_is_refused(damage):
 def test_bad_settings_are_named(name, value):
     with pytest.raises((ValueError, TypeError), match=f"{name} must be"):
         TextFeatures(**{name: value}).fit(["a", "a"])
+
+
+def test_set_output_reaches_the_later_steps_of_a_pipeline():
+    texts = ["red fish", "red bird", "blue fish", "blue bird"]
+    model = make_pipeline(TextFeatures(), TruncatedSVD(2)).set_output(transform="pandas")
+    assert list(model.fit_transform(texts).columns) == ["truncatedsvd0", "truncatedsvd1"]
+    assert model[0].transform(texts).format == "csr"

@@ -2,6 +2,7 @@
 from .bags import BagKFold as BagKFold
 from .bags import Bags as Bags
 from .bags import WithinBagKFold as WithinBagKFold
+from .core.progress import show_progress as show_progress
 from .evaluation import estimate_share as estimate_share
 from .evaluation import validate as validate
 from .io.model_file import load as load

@@ -10,6 +10,7 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 
 from llpfast.bags.bags import SAMPLE_SIZE, Bags, as_bags
 from llpfast.bags.order import check_row_order
+from llpfast.core.folds import deal
 
 TIE_BREAKERS = 5
 
@@ -38,13 +39,7 @@ def assign_folds(bags: Bags, n_folds: int, shuffle: bool = False, random_state: 
     shares = shares[:, np.lexsort([*shares[:TIE_BREAKERS], shares.sum(axis=0).round(6)])]
     # Two classes are ordered by share; more by their largest class first.
     keys = (bags.sizes[active], shares[:, -1], shares.argmax(axis=1), bags.sources[active])
-    n_folds = max(min(n_folds, len(active)), 1)
-    turns = np.tile(np.arange(n_folds), (-(-len(active) // n_folds), 1))
-    if shuffle:
-        turns = check_random_state(random_state).random_sample(turns.shape).argsort(axis=1)
-    folds = np.full(bags.n_bags, -1)
-    folds[active[np.lexsort(keys)]] = turns.ravel()[: len(active)]
-    return folds
+    return deal(active[np.lexsort(keys)], bags.n_bags, n_folds, check_random_state(random_state) if shuffle else None)
 
 
 class _BagSplitter(BaseCrossValidator):
@@ -127,8 +122,7 @@ class WithinBagKFold(_BagSplitter):
         rows = random.permutation(rows)
         # Rows that are in the very same bags get the same sum, and so are dealt out in turn.
         strata = bags.membership @ random.random_sample(bags.n_bags)
-        folds = np.full(len(bags), -1)
-        folds[rows[np.argsort(strata[rows], kind="stable")]] = np.arange(len(rows)) % self.n_splits
+        folds = deal(rows[np.argsort(strata[rows], kind="stable")], len(bags), self.n_splits)
         for fold in range(self.n_splits):
             yield _as_sample(np.flatnonzero(folds != fold)), _as_sample(np.flatnonzero(folds == fold))
 

@@ -9,7 +9,7 @@ demo: $(VENV)/built
 	$(BIN)/llpfast demo
 
 test: $(VENV)/dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --dist loadfile
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check .
@@ -41,6 +41,7 @@ $(VENV)/built: $(SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+# The tests pin PyTorch, so that its several gigabytes are not fetched anew at each of its releases.
 $(VENV)/dev: $(SOURCES) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[dev]"
+	$(BIN)/python -m pip install -q -e ".[dev]" torch==2.13.0
 	touch $(VENV)/built $@

@@ -7,6 +7,7 @@ from .evaluation import estimate_share as estimate_share
 from .evaluation import validate as validate
 from .io.model_file import load as load
 from .io.model_file import save as save
+from .loss import BagLoss as BagLoss
 from .models.correction import CorrectedProportions as CorrectedProportions
 from .models.default.classifier import LLPClassifier as LLPClassifier
 from .models.label_regularization import LabelRegularization as LabelRegularization

@@ -23,6 +23,20 @@ def weigh_logs(weights: ndarray, x: ndarray, slopes: ndarray, n_threads: int) ->
 def largest(x: ndarray, n_threads: int) -> float: ...
 def append_vector(x: ndarray, scale: float, basis: ndarray, n_threads: int) -> ndarray: ...
 def combine(start: ndarray, weights: ndarray, basis: ndarray, out: ndarray, n_threads: int) -> None: ...
+def row_pass(z: ndarray, intercept: ndarray, labels: ndarray | None, out: ndarray, n_threads: int) -> float: ...
+def count_products(
+    p: ndarray, starts: ndarray, bags: ndarray, places: ndarray, roots: ndarray, products: ndarray, n_threads: int
+) -> None: ...
+def count_gradient(
+    p: ndarray,
+    starts: ndarray,
+    bags: ndarray,
+    places: ndarray,
+    roots: ndarray,
+    slopes: ndarray,
+    out: ndarray,
+    n_threads: int,
+) -> None: ...
 
 class BagPass:
     def __init__(

@@ -88,6 +88,8 @@ cdef flat_void _transpose(
     """Between rows and lines. A row of several pairs gets their sum. Constant widths let the compiler use shuffles."""
     if width == 1:
         _transpose_fixed(rows, pair_rows, 1, lines, n, loading)
+    elif width == 2:
+        _transpose_fixed(rows, pair_rows, 2, lines, n, loading)
     elif width == 3:
         _transpose_fixed(rows, pair_rows, 3, lines, n, loading)
     elif width == 4:

@@ -12,8 +12,8 @@ import numpy as np
 from bench.accuracy.contenders import percent
 from bench.accuracy.problems import given_problem
 from llpfast import LLPClassifier
-from llpfast.models import llp_classifier
-from llpfast.models.default import calibration, candidates, counts, evidence, refinement
+from llpfast.loss import counts
+from llpfast.models.default import calibration, candidates, classifier, evidence, refinement
 
 TASKS = (
     "imdb-paper-sum-1-2",
@@ -34,14 +34,14 @@ def _switches() -> dict[str, list[tuple[Any, str, Any]]]:
     """For each step, the names to replace."""
     return {
         "nothing": [],
-        "noise per source": [(llp_classifier, "weigh_evidence", _without_noise)],
+        "noise per source": [(classifier, "weigh_evidence", _without_noise)],
         "clusters": [(candidates, "find_clusters", lambda data, spectrum, starts, shares: starts)],
         "term covariances": [(candidates, "_term_gains", lambda data, *_: np.zeros((data.n_features, 0), np.float32))],
         "overdispersion": [(candidates, "_overdispersion", lambda data, *_: np.ones(data.n_features))],
-        "plateaus": [(module, "share_from_plateaus", lambda *args: args[-1]) for module in (candidates, calibration)],
-        "clarity": [(calibration, "VOUCHED", (1e9, 2e9))],
-        "refinement": [(llp_classifier, "refine", lambda *args: args[4])],
-        "leaning prior": [(refinement, "LEANING_POWER", 0)],
+        "plateaus": [(module, "estimate_prevalence", lambda *args: args[-1]) for module in (candidates, calibration)],
+        "separation": [(calibration, "CONFIRMED", (1e9, 2e9))],
+        "refinement": [(classifier, "refine", lambda *args: args[4])],
+        "leaning prior": [(refinement, "RATIO_POWER", 0)],
         "further rounds": [
             (refinement, "ROWS_PER_COUNT", 0),
             (refinement, "TABLE", replace(refinement.TABLE, n_rounds=1)),

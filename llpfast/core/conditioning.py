@@ -34,7 +34,7 @@ def value_unit(data: Data, member_weights: np.ndarray) -> float:
 def column_coordinates(
     data: Data, member_weights: np.ndarray, centred: bool
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """`BagObjective`'s scale and centre, or None twice if no column needs them.
+    """`LinearObjective`'s scale and centre, or None twice if no column needs them.
 
     Columns within [-1, 1], such as terms, are left alone: shrinking their steps would only slow the solver.
     """

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -12,16 +13,19 @@ from llpfast.core.checks import check_matrix
 from llpfast.core.columns import ColumnMap
 from llpfast.core.matrix import Matrix, prepare_matrix
 from llpfast.core.members import Members, arrange_members
+from llpfast.core.solver import Iterate, Objective, minimize
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows with their bags. A bag may continue in other blocks; its number is the same in all."""
+    """Some rows with their bags. A bag may continue in other blocks; its number is the same in all.
+
+    A `Data.map` step that leaves values by row for later steps returns a subclass with a field for them.
+    """
 
     X: Matrix
     members: Members
     rows: np.ndarray  # where each row stood in the matrix that the block was made from
-    attached: Any = None  # per-row arrays that a `Data.map` step leaves for later ones
     # Results that are worth keeping from one call to the next, and that the next can do without.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -29,6 +33,10 @@ class Block:
     def build(cls, X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> "Block":
         rows, members = arrange_members(membership, all_rows, n_threads)
         return cls(prepare_matrix(X, rows, n_threads), members, rows)
+
+    @property
+    def n_threads(self) -> int | None:
+        return self.X.n_threads
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,15 @@ class Data(ABC):
     @abstractmethod
     def map(self, function: Callable[..., Block], *args: Any) -> "Data":
         """The data whose blocks are `function(block, *args)`."""
+
+    @cached_property
+    def cache(self) -> dict[Any, Any]:
+        """What depends on the rows alone, for the folds and grids that fit this one layout many times."""
+        return {}
+
+    def solve(self, objective: Objective, start: np.ndarray, max_iter: int, tol: Any, n_threads: int | None) -> Iterate:
+        """`minimize` an objective over these rows. Rows with checkpoints may know the result already."""
+        return minimize(objective, start, max_iter, tol, None, n_threads)
 
     def for_solver(self, fewer: bool) -> tuple["Data", ColumnMap]:
         """The same rows in the form that makes products quickest, and the map from its columns to X's.
@@ -82,7 +99,6 @@ class InMemory(Data):
     def __init__(self, block: Block, n_rows: int) -> None:
         self.block = block
         self.n_rows, self.n_features, self.n_bags = n_rows, block.X.shape[1], block.members.n_bags
-        self._forms: dict[bool, tuple[Matrix, ColumnMap]] = {}  # for folds and grids
 
     def total(self, function: Callable[..., Any], *args: Any, merge: np.ufunc = np.add) -> Any:
         return function(self.block, *args)
@@ -91,9 +107,9 @@ class InMemory(Data):
         return InMemory(function(self.block, *args), self.n_rows)
 
     def for_solver(self, fewer: bool) -> tuple[Data, ColumnMap]:
-        if fewer not in self._forms:
-            self._forms[fewer] = self.block.X.for_solver(fewer)
-        X, columns = self._forms[fewer]
+        if ("columns", fewer) not in self.cache:
+            self.cache["columns", fewer] = self.block.X.for_solver(fewer)
+        X, columns = self.cache["columns", fewer]
         return InMemory(replace(self.block, X=X), self.n_rows), columns
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -14,6 +12,7 @@ from scipy import optimize
 
 from llpfast.core.checks import check_parameter_count
 from llpfast.core.kernels import kernels
+from llpfast.core.progress import task
 from llpfast.core.subspace import DIMENSION, MEMORY, Subspace
 from llpfast.core.threads import resolve_threads, serial_blas
 
@@ -34,12 +33,6 @@ class Iterate:
     value: float
     steepest: float  # the largest entry of the gradient
     n_iter: int
-
-
-# Checkpoints set this to a function of (objective, settings, solve), which may know the result of `solve()` already.
-shortcut: ContextVar[Callable[[Objective, Any, Callable[[], Iterate]], Iterate] | None] = ContextVar(
-    "shortcut", default=None
-)
 
 
 class _NotFinite(ValueError):
@@ -128,19 +121,6 @@ def minimize(
     float64 ones, so the search ends as close to the optimum.
     """
     check_parameter_count(len(start))
-    solve = partial(_solve, objective, start, max_iter, tol, callback, n_threads)
-    known = shortcut.get()
-    return known(objective, (start, max_iter, tol), solve) if known and not callback else solve()
-
-
-def _solve(
-    objective: Objective,
-    start: np.ndarray,
-    max_iter: int,
-    tol: float | np.ndarray,
-    callback: Callable[[Iterate], Any] | None,
-    n_threads: int | None,
-) -> Iterate:
     n_threads = resolve_threads(n_threads, 6 * len(start))
     last, stopped = Iterate(start, np.nan, np.nan, 0), False
 
@@ -154,6 +134,7 @@ def _solve(
             if slow and run.dtype == np.float32 and run.best.n_iter < max_iter:
                 run.widen()
             last = run.best
+            step()
             stopped = bool(callback and callback(last))
             if stopped or run.flat:
                 raise StopIteration
@@ -168,7 +149,7 @@ def _solve(
         if run.subspace:
             run.subspace.release()
 
-    with serial_blas():
+    with serial_blas(), task("Minimising", max_iter) as step:
         if start.dtype == np.float32:
             with suppress(_NotFinite), np.errstate(over="ignore", invalid="ignore"):
                 search(np.float32)

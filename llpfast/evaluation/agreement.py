@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import brentq
+from scipy.linalg import null_space
+
+from llpfast.models.noise import Regression
 
 _PERMUTATIONS, _BATCH = 999, 111
 _MOST_CELLS = 40_000  # bags times classes in the permutation test
@@ -43,7 +45,7 @@ class Noise:
 def estimate_noise(
     stated: np.ndarray, predicted: np.ndarray, sizes: np.ndarray, sources: np.ndarray, weights: np.ndarray
 ) -> Noise:
-    """Fit `Noise` by Paule and Mandel's rule: squared residuals should average their variances."""
+    """Fit `Noise` by the marginal likelihood of each source's line."""
     expected, sampling, excess = np.empty_like(stated), np.empty(len(stated)), np.empty(len(stated))
     for source in np.unique(sources):
         own = sources == source
@@ -55,21 +57,20 @@ def estimate_noise(
 def _fit_source(
     stated: np.ndarray, predicted: np.ndarray, sampling: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    def line(excess: float) -> np.ndarray:
-        w = weights / (sampling + excess)
-        centre = w @ stated / w.sum()
-        x = predicted - w @ predicted / w.sum()
-        slope = (w @ (x * (stated - centre))).sum() / max((w @ x**2).sum(), 1e-18)
-        return centre + max(slope, 0) * x if len(stated) > 2 else centre + 0 * x
-
-    def surplus(excess: float) -> float:
-        squares = ((stated - line(excess)) ** 2).sum(axis=1) / (sampling + excess)
-        return np.average(squares, weights=weights) * len(stated) - max(len(stated) - 2, 1)
-
-    excess = 0.0
-    if surplus(0) > 0:
-        excess = brentq(surplus, 0, 10, xtol=1e-6)
-    return line(excess), excess
+    # One equation for each bag and each of the K - 1 free directions of its shares; they have one slope.
+    basis = null_space(np.ones((1, stated.shape[1])))
+    k, sample = basis.shape[1], slice(None, None, 1 + stated.size // _MOST_CELLS)
+    x, y = ((values - values.mean(axis=0))[sample] @ basis for values in (predicted, stated))
+    design = np.column_stack([x.ravel() / (x.std() + 1e-12) * (len(y) > 2), np.tile(np.eye(k), (len(y), 1))])
+    to_errors = np.repeat(weights.mean() / weights[sample], k) / k
+    errors = to_errors[:, None], to_errors * sampling[sample].repeat(k)
+    regression = Regression(design, y.reshape(-1, 1), *errors, np.zeros((k + 1, 1)), np.ones(k + 1))
+    rises = regression.deviance(np.zeros(1))[1][0] >= 0
+    excess = 0.0 if rises else float(regression.fit(np.log([y.var() * k + 1e-9]), np.zeros(1), [(-20, 2)])[0])
+    w = weights / (sampling + excess)
+    centre, x = w @ stated / w.sum(), predicted - w @ predicted / w.sum()
+    slope = (w @ (x * (stated - centre))).sum() / max((w @ x**2).sum(), 1e-18)
+    return centre + max(slope, 0) * (len(stated) > 2) * x, excess
 
 
 def permutation_test(

@@ -4,15 +4,15 @@ A row's log likelihood ratio for each class is ``slope * (log probability - neut
 belief about those numbers. The model itself gives a first one, which held-out bags can sharpen.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from llpfast.evaluation.agreement import group_means, spread
+from llpfast.loss.link import match_shares, probabilities
 
 # Beliefs before any evidence, as standard deviations. Slopes are on a log scale.
 _CALIBRATED_SLOPE_SD = 0.3
@@ -51,22 +51,16 @@ def score_sd(scores: np.ndarray) -> float:
 
 
 def is_calibrated(classifier: Any) -> bool:
-    return getattr(classifier, "_calibrated", False)
+    return getattr(classifier, "is_calibrated", False)
 
 
-def attach(classifier: Any, calibration: Calibration) -> None:
-    """Store `calibration` in plain values, with a mark of the fit that it belongs to."""
-    classifier.share_calibration_ = asdict(calibration) | {"fit": _mark(classifier)}
-
-
-def attached(classifier: Any) -> Calibration | None:
-    """Return the stored calibration, unless the classifier was fitted again since."""
+def stored_calibration(classifier: Any) -> Calibration | None:
+    """Return the calibration that the classifier keeps for its present fit, if any."""
     fields = dict(getattr(classifier, "share_calibration_", {}))
-    return Calibration(**fields) if fields and np.isclose(fields.pop("fit"), _mark(classifier), 1e-9) else None
-
-
-def _mark(classifier: Any) -> float:
-    return float(np.abs(classifier.coef_).sum(dtype=np.float64))
+    # Files of format 1 keep a calibration past a refit, with the sum of |coef| that it was made for.
+    if "fit" in fields and not np.isclose(fields.pop("fit"), np.abs(classifier.coef_).sum(dtype=np.float64), 1e-9):
+        return None
+    return Calibration(**fields) if fields else None
 
 
 def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
@@ -123,7 +117,7 @@ def from_bags(
     grid = np.linspace(-3, 2, 16)
     seen, errors = np.empty((2, len(grid)))
     for i, slope in enumerate(first * np.exp(grid)):
-        q = softmax(slope * scores + _offsets(slope * scores, prior), axis=1)
+        q = probabilities(slope * scores, match_shares(slope * scores, prior))
         means = averaging @ q
         means -= group_means(means, sources, weights)
         predicted = (stated / prior) @ np.cov(q.T, bias=True)
@@ -173,18 +167,4 @@ def _usual_slope(scores: np.ndarray, prior: np.ndarray) -> float:
 
 
 def _neutral(pool: np.ndarray, slope: float, prior: np.ndarray) -> np.ndarray:
-    return (np.log(prior) - _offsets(slope * pool, prior)) / slope
-
-
-def _offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Return what to add to `logits` so that their mean softmax is `shares`."""
-    start = np.log(shares) - logits.mean(axis=0)
-    odds = softmax(logits + start, axis=1)
-
-    def objective(offsets: np.ndarray) -> tuple[float, np.ndarray]:
-        factors = softmax(offsets)
-        totals = odds @ factors + 1e-300
-        loss = np.log(totals).mean() - shares @ np.log(factors + 1e-300)
-        return loss, (1 / totals) @ odds * factors / len(odds) - shares
-
-    return start + minimize(objective, np.zeros(len(shares)), jac=True, method="L-BFGS-B").x
+    return (np.log(prior) - match_shares(slope * pool, prior)) / slope

@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from llpfast.bags import BagKFold, Bags, WithinBagKFold, assign_folds
+from llpfast.core.folds import hold_out
+from llpfast.core.progress import track
 from llpfast.evaluation.agreement import correlation, group_means
 from llpfast.evaluation.calibration import score_sd, scores_of
-from llpfast.models.base import BagClassifier, check_learnable
+from llpfast.models.base import BagClassifier, why_unlearnable
 
 Progress = Callable[[Iterable[int]], Iterable[int]]
 _MOST_SAMPLED_SCORES = 400_000
@@ -30,6 +33,11 @@ class Folds:
     @property
     def count(self) -> int:
         return int(self.of_row.max()) + 1
+
+    def weights_without(self, fold: int, bags: Bags) -> np.ndarray:
+        """The bags' weights, with zeros for those that are held out or have no row left."""
+        kept = bags.membership.T @ (self.of_row != fold) > 0
+        return bags.weights * (kept if self.of_bag is None else kept & (self.of_bag != fold))
 
 
 def plan_folds(bags: Bags, cv: BagKFold | WithinBagKFold, rng: np.random.Generator) -> Folds:
@@ -68,25 +76,25 @@ class Fitter:
     def full(self) -> np.ndarray:
         if self.data is None:
             return self.classifier.fit(self.X, self.bags, **self.fit_params).predict_proba(self.X)
-        self.classifier.fit_prepared(self.data, self.bags)._measure(self.data, self.bags)
+        self.classifier.fit_prepared(self.data, self.bags).measure(self.data, self.bags)
         return self.classifier.predict_proba(self.X)
 
     def without(self, folds: Folds, fold: int, bags: Bags) -> np.ndarray:
         model = copy.deepcopy(self.blank)
-        trained = np.full(bags.n_bags, True) if folds.of_bag is None else folds.of_bag != fold
+        weights = folds.weights_without(fold, bags)
+        if why_unlearnable(bags.replace(weights=weights)):  # as swapped proportions can be
+            return np.full((len(bags), len(bags.classes)), 1 / len(bags.classes))
+        trained = weights > 0
         leaving = folds.of_row == fold
         if self.data is not None and not (bags.membership @ trained)[leaving].any():
             # No training bag loses a row, so that weights of 0 are enough to hide the fold.
-            rest = bags.replace(weights=bags.weights * trained)
-            check_learnable(rest)
-            return model.fit_prepared(self.data, rest).predict_proba(self.X)
+            return model.fit_prepared(self.data, bags.replace(weights=weights)).predict_proba(self.X)
         membership = sparse.diags_array(1.0 - leaving) @ bags.membership @ sparse.diags_array(1.0 * trained)
-        trained &= membership.sum(axis=0) > 0
-        # Held-out labels stay, with weight 0: that tells a model of rationales whose marks to leave out.
+        # Held-out labels stay, with weight 0: that tells a model of rationales whose annotations to leave out.
         hidden = bags.is_label & ~trained
         membership = membership + bags.membership @ sparse.diags_array(1.0 * hidden)
         kept = np.flatnonzero(trained | hidden)
-        rest = bags.select(kept).replace(membership=membership[:, kept], weights=(bags.weights * trained)[kept])
+        rest = bags.select(kept).replace(membership=membership[:, kept], weights=weights[kept])
         return model.fit(self.X, rest, **self.fit_params).predict_proba(self.X)
 
 
@@ -108,9 +116,8 @@ def predict_held_out(
     sample = rng.choice(bagged, min(len(bagged), max(_MOST_SAMPLED_SCORES // full.shape[1], 5000)), False)
     target = scores_of(full[sample])
     scores, (sums, baselines) = np.empty_like(target), np.zeros((2, *bags.proportions.shape))
-    for fold in progress(range(folds.count)):
-        probabilities = fitter.without(folds, fold, bags)
-        own = folds.of_row == fold
+    fits = hold_out(folds.of_row, lambda fold: fitter.without(folds, fold, bags), "Testing on held-out bags")
+    for _, (own, probabilities) in zip_longest(progress(range(len(np.unique(folds.of_row[bagged])))), fits):
         tested = folds.tested[own]
         sums += tested.T @ probabilities[own]
         overall = group_means(bags.means(probabilities), bags.sources, bags.sizes * bags.weights)
@@ -123,7 +130,7 @@ def predict_held_out(
     return HeldOut(sizes, sums / divisor, (sums - baselines) / divisor, scores, folds.home[sample])
 
 
-def refit_test(fitter: Fitter, folds: Folds, rng: np.random.Generator, progress: Progress) -> tuple[float, np.ndarray]:
+def refit_test(fitter: Fitter, folds: Folds, rng: np.random.Generator) -> tuple[float, np.ndarray]:
     """Return the correlation on the first fold within bags, and the same after refits on swapped proportions.
 
     A model that merely recognises the bags fits any proportions, which only refitting can show. It stops
@@ -142,7 +149,7 @@ def refit_test(fitter: Fitter, folds: Folds, rng: np.random.Generator, progress:
 
     observed, null = agreement(bags.proportions), []
     by_source = np.argsort(bags.sources, kind="stable")
-    for _ in progress(range(_REFITS)):
+    for _ in track(range(_REFITS), "Refitting on swapped proportions"):
         swapped = np.empty_like(bags.proportions)
         swapped[by_source] = bags.proportions[np.argsort(bags.sources + rng.random(bags.n_bags))]
         null.append(agreement(swapped))

@@ -9,17 +9,17 @@ from scipy.linalg import null_space
 from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtri, softmax
 
-from llpfast.bags import Bags, as_bags
+from llpfast.bags import Bags, as_bags, match_classes
 from llpfast.evaluation.agreement import estimate_noise, spread
 from llpfast.evaluation.calibration import (
     Calibration,
-    attached,
     from_bags,
     from_model,
     is_calibrated,
     scores_of,
+    stored_calibration,
 )
-from llpfast.evaluation.pipelines import steps_of
+from llpfast.evaluation.pipelines import classifier_of
 
 # The belief that labels update may be wider than it claims: (factor on its deviations, probability).
 _DOUBTS = ((1, 0.7), (3, 0.25), (9, 0.05))
@@ -100,7 +100,7 @@ def share_from_probabilities(
     """Do `estimate_share` on a group's ``model.predict_proba``, which may have been computed in batches."""
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
-    classifier = steps_of(model)[-1]
+    classifier = classifier_of(model)
     classes = np.array(classifier.classes_)
     probabilities = np.asarray(probabilities, dtype=np.float64)
     if probabilities.shape[1:] != classes.shape or not probabilities.size or np.isnan(probabilities).any():
@@ -119,12 +119,12 @@ def share_from_probabilities(
 
 def _calibrate(model: Any, classifier: Any, scores: np.ndarray, calibration: Any) -> tuple[Calibration, np.ndarray]:
     """Return the calibration, and the covariance of a factor on its log ratios and of offsets to them."""
-    belief = attached(classifier) or from_model(classifier, scores)
+    belief = stored_calibration(classifier) or from_model(classifier, scores)
     if calibration is None:
-        if not hasattr(classifier, "class_prior_"):
+        if not hasattr(classifier, "class_prior_") and stored_calibration(classifier) is None:
             raise ValueError(
                 f"A {type(classifier).__name__} does not record the class shares that it was trained on. "
-                "Pass calibration=(X, labels) or calibration=(X, bags)."
+                "Use validate(...).model, or pass calibration=(X, labels) or calibration=(X, bags)."
             )
         return _unlabelled(belief, "in training")
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:
@@ -157,10 +157,8 @@ def _variances(belief: Calibration) -> np.ndarray:
 
 
 def _aligned_proportions(bags: Bags, classes: np.ndarray) -> np.ndarray:
-    """Return the bags' proportions in the model's columns. Labels read from a file match as text."""
-    columns = pd.Index(classes).get_indexer(bags.classes)
-    if (columns < 0).any():
-        columns = pd.Index(map(str, classes)).get_indexer([str(label) for label in bags.classes])
+    """Return the bags' proportions in the model's columns."""
+    columns = match_classes(bags.classes, classes, one_to_one=True)
     if (columns < 0).any():
         raise ValueError(
             f"calibration has the classes {bags.classes[columns < 0].tolist()[:5]}, but the model knows "

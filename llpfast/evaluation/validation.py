@@ -1,19 +1,19 @@
 """Judge a model without labels."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from llpfast.bags import BagKFold, Bags, WithinBagKFold, as_bags
+from llpfast.bags import BagKFold, Bags, WithinBagKFold, align_rows
 from llpfast.evaluation.agreement import correlation, estimate_noise, group_means, permutation_test
-from llpfast.evaluation.calibration import attach, from_bags, is_calibrated
+from llpfast.evaluation.calibration import from_bags, is_calibrated
 from llpfast.evaluation.folds import Fitter, HeldOut, Progress, plan_folds, predict_held_out, refit_test
-from llpfast.evaluation.pipelines import steps_of
+from llpfast.evaluation.pipelines import calibratable, steps_of
 from llpfast.evaluation.result import Validation
-from llpfast.models.base import class_prior
+from llpfast.models.base import class_prior, why_unlearnable
 
 _FEWEST_BAGS_TO_HOLD_OUT = 8
 _BIAS_SD_WITHOUT_SIGNAL = 0.3  # as wide as not knowing the share
@@ -35,7 +35,8 @@ def validate(
     Parameters
     ----------
     model : estimator or Pipeline
-        It is cloned, and not changed. A pipeline's transformers are fitted once, on all rows.
+        Anything with ``fit(X, bags)`` and ``predict_proba``. It is cloned, and not changed.
+        A pipeline's transformers are fitted once, on all rows.
     X : as for ``model.fit``
     bags : Bags
     cv : int, BagKFold or WithinBagKFold, optional
@@ -44,7 +45,7 @@ def validate(
     random_state : int or None
         Seeds the folds and the permutations.
     progress : callable, optional
-        Wraps the loop over fits, as ``tqdm`` does.
+        Wraps the loop over fits, as ``tqdm`` does. `show_progress` shows the steps within fits too.
     **fit_params
         Passed to the classifier's ``fit``.
 
@@ -53,12 +54,12 @@ def validate(
     Validation
         Its ``model`` is fitted on all the bags, and calibrated for `estimate_share`.
     """
-    bags, rng = as_bags(bags), np.random.default_rng(random_state)
+    bags, rng = align_rows(bags, X), np.random.default_rng(random_state)
     splitter = _splitter(cv, int(np.count_nonzero(bags.weights)), random_state)
-    model = clone(model)
+    if not hasattr(last := steps_of(model)[-1], "predict_proba"):
+        raise TypeError(f"model must be a classifier with predict_proba; got a {type(last).__name__}.")
+    model = calibratable(clone(model, safe=False))
     *transformers, classifier = steps_of(model)
-    if not hasattr(classifier, "predict_proba"):
-        raise TypeError(f"model must be a classifier with predict_proba; got a {type(classifier).__name__}.")
     for transformer in transformers:
         X = transformer.fit_transform(X, bags)
     if bags.weights.any() and not bags.weights.all():
@@ -75,12 +76,14 @@ def validate(
         splitter=splitter,
         joins=bags.joins,
     )
+    if result.within_bags and np.count_nonzero(mass) < splitter.n_splits:
+        return replace(result, untested_because=f"There are fewer rows in bags than the {splitter.n_splits} folds.")
+    folds = plan_folds(bags, splitter, rng)
+    for fold in range(folds.count):
+        if reason := why_unlearnable(bags.replace(weights=folds.weights_without(fold, bags))):
+            return replace(result, untested_because=f"Too little is left without a fold. {reason}")
     progress = progress or iter
-    try:
-        folds = plan_folds(bags, splitter, rng)
-        held_out = predict_held_out(fitter, folds, full, rng, progress)
-    except ValueError as error:  # the whole has been fitted, so only the lack of a part can be at fault
-        return replace(result, untested_because=f"Too little is left without a fold. {error}")
+    held_out = predict_held_out(fitter, folds, full, rng, progress)
 
     result, excess, weights = _compare(replace(result, n_folds=folds.count), bags, held_out)
     seen = held_out.sizes > 0
@@ -90,7 +93,7 @@ def validate(
     else:
         columns = [bags.proportions, held_out.deviations, held_out.sizes, bags.sources, weights]
         observed, null = (
-            refit_test(fitter, folds, rng, progress)
+            refit_test(fitter, folds, rng)
             if result.within_bags
             else permutation_test(rng, *(column[seen] for column in columns))
         )
@@ -102,7 +105,7 @@ def validate(
     if result.status == "no signal":
         doubt = "the model has learnt something, although validation found no signal"
         calibration = replace(calibration, bias_sd=_BIAS_SD_WITHOUT_SIGNAL, assumes=doubt)
-    attach(classifier, calibration)
+    classifier.calibrate_shares(asdict(calibration))
     return result
 
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg, sparse
@@ -26,9 +25,6 @@ TOLERANCE = 1e-10
 MAX_STEPS = 2000
 # The preconditioner levels this many columns per bag. Levelling all would undo the low rank that few bags give.
 LEVELLED_PER_BAG = 0.1
-
-# Folds and grids fit one prepared copy many times, and the factor depends on neither proportions nor weights.
-_factors: WeakKeyDictionary[Data, tuple[np.ndarray, np.ndarray | None]] = WeakKeyDictionary()
 
 
 def _bag_sums(block: Block, coefficients: np.ndarray) -> np.ndarray:
@@ -63,7 +59,7 @@ def factor_in_memory(data: Data, X: Any, bags: Bags, n_threads: int | None) -> N
             for start in range(0, common.shape[1], COLUMNS_PER_BAND):
                 band = common[:, start : start + COLUMNS_PER_BAND].toarray()
                 gram += band @ band.T
-            _factors[data] = _factor_gram(gram)
+            data.cache["factor"] = _factor_gram(gram)
 
 
 class MeansRegression:
@@ -75,10 +71,9 @@ class MeansRegression:
 
     def __init__(self, data: Data, sizes: np.ndarray, alpha: float, fit_intercept: bool) -> None:
         self.data, self.sizes, self.alpha, self.fit_intercept = data, sizes[:, None], alpha, fit_intercept
-        if data not in _factors and (factored := self._factor()):
-            _factors[data] = factored
-        parts: tuple[np.ndarray | None, np.ndarray | None] = _factors.get(data, (None, None))
-        self.factor, self.back = parts
+        if "factor" not in data.cache:  # it depends on neither proportions nor weights
+            data.cache["factor"] = self._factor() or (None, None)
+        self.factor, self.back = data.cache["factor"]
 
     def solve(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the solution, the intercept, and every bag's fitted targets."""
@@ -137,14 +132,14 @@ class MeansRegression:
         scale, _ = column_coordinates(self.data, weights / self.sizes[:, 0], self.fit_intercept)
         steps = 1.0 if scale is None else scale[:, None]
 
-        def pull(residuals: np.ndarray) -> np.ndarray:
+        def backward(residuals: np.ndarray) -> np.ndarray:
             return self._tdot(weights[:, None] * (residuals - self._centre(residuals, weights)))
 
         def normal(x: np.ndarray) -> np.ndarray:
             theta = x.reshape(shape) * steps
-            return ((pull(self._dot(theta)) + self.alpha * theta) * steps).ravel()
+            return ((backward(self._dot(theta)) + self.alpha * theta) * steps).ravel()
 
-        right = (pull(targets) * steps).ravel()
+        right = (backward(targets) * steps).ravel()
         operator = LinearOperator((len(right), len(right)), normal, dtype=float)
         preconditioner = sparse.diags_array(np.repeat(self._levels(weights, scale), shape[1]))
         x, unfinished = cg(operator, right, rtol=TOLERANCE, maxiter=MAX_STEPS, M=preconditioner)

@@ -4,16 +4,17 @@ from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from llpfast.bags import Bags, as_bags, score_bags
+from llpfast.bags import Bags, align_rows, score_bags
 from llpfast.core.checks import check_matrix, check_parameter_count
 from llpfast.core.data import Block, Data, RowSource, prepare
 from llpfast.core.matrix import dot_once
+from llpfast.core.settings import Rule, check_settings
 from llpfast.core.threads import serial_blas
+from llpfast.loss.link import probabilities
 
 
 def class_prior(bags: Bags) -> np.ndarray:
@@ -38,26 +39,52 @@ def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.n
     return np.einsum("r,rk->k", block.members.spread(bag_weights), block.X.dot(coef))
 
 
-def check_learnable(bags: Bags) -> None:
-    """Refuse bags that cannot tell one class from another."""
+def why_unlearnable(bags: Bags) -> str:
+    """Why these bags cannot tell one class from another; empty if they may."""
     if len(bags.classes) < 2:
-        raise ValueError(f"y holds one class, {bags.classes[0]!r}; a classifier needs at least two.")
+        return f"y holds one class, {bags.classes[0]!r}; a classifier needs at least two."
     used = bags.proportions if bags.weights.all() else bags.proportions[bags.weights > 0]
     if not len(used):
-        raise ValueError("Every bag has weight zero, so there is nothing to learn.")
+        return "Every bag has weight zero, so there is nothing to learn."
     # The first few nearly always differ, which spares a pass over all.
     if all(np.abs(part - used[0]).max() < 1e-9 for part in (used[:64], used)):
-        raise ValueError(
+        return (
             f"All {len(used):,} bags have equal proportions, {np.round(used[0], 4).tolist()}, so there is nothing to "
             "learn: a class shows only in how bags differ. Add bags with other proportions, or labelled rows."
         )
+    return ""
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator):
+class BagClassifierMixin(ClassifierMixin):
+    """For a classifier of rows that is fitted to bags: its score, and the calibration of its shares."""
+
+    # Whether its probabilities are meant to be taken at their word.
+    is_calibrated = False
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Minus the mean absolute error of whole bags' proportions; for plain labels, accuracy.
+
+        With `sample_weight`, a bag's weight is multiplied by the mean of its rows'.
+        """
+        y = align_rows(y, X)
+        if sample_weight is not None:
+            y = y.replace(weights=y.weights * y.means(sample_weight))
+        return score_bags(y, self.predict_proba(X), classes=self.classes_)
+
+    def calibrate_shares(self, calibration: dict[str, Any] | None) -> Self:
+        """Keep the share calibration of this fit; or with None forget it, as each new fit does."""
+        self.__dict__.pop("share_calibration_", None)
+        if calibration is not None:
+            self.share_calibration_ = calibration
+        return self
+
+
+class BagClassifier(BagClassifierMixin, BaseEstimator):
     """A linear classifier of rows, fitted to bags. Subclasses write `fit_prepared`."""
 
     # Whether `fit_prepared` learns from rows that are in no bag.
-    uses_all_rows: ClassVar[bool] = False
+    uses_all_rows = False
+    rules: ClassVar[dict[str, Rule]] = {}
 
     classes_: np.ndarray
     class_prior_: np.ndarray
@@ -77,9 +104,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, *args: Any) -> Self:
         with serial_blas():
             data, bags = self.prepare(X, y)
-            return self.fit_prepared(data, bags, *args)._measure(data, bags)
+            return self.fit_prepared(data, bags, *args).measure(data, bags)
 
-    def _measure(self, data: Data, bags: Bags) -> Self:
+    def measure(self, data: Data, bags: Bags) -> Self:
         """Note the training rows' mean score. It costs a pass, which the folds of a search can do without."""
         scores = data.total(_score_sums, self.coef_.T, bags.weights)
         self.mean_score_ = scores / (bags.weights @ bags.sizes) + self.intercept_
@@ -87,13 +114,13 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
         """Check the settings and the input, and lay X out for any number of `fit_prepared` calls."""
-        if hasattr(self, "_parameter_constraints"):
-            self._validate_params()
+        check_settings(self)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        bags = as_bags(y)
+        bags = align_rows(y, X)
         data = prepare(X, bags.membership, self.uses_all_rows, getattr(self, "n_threads", None))
-        check_learnable(bags)
+        if reason := why_unlearnable(bags):
+            raise ValueError(reason)
         check_parameter_count(data.n_features * (len(bags.classes) if len(bags.classes) > 2 else 1))
         validate_data(self, X, skip_check_array=True)
         return data, bags
@@ -106,6 +133,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         """Set the fitted attributes that depend on the input alone."""
         self.classes_, self.class_prior_ = np.array(bags.classes), class_prior(bags)
         self.n_features_in_ = data.n_features
+        self.calibrate_shares(None)
 
     def _checked(self, X: Any) -> Any:
         checked = X if isinstance(X, RowSource) else check_matrix(X, getattr(self, "n_threads", None))[0]
@@ -121,9 +149,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Class probabilities from the output of `decision_function`."""
-        if scores.ndim == 1:
-            return np.column_stack([expit(-scores), expit(scores)])
-        return softmax(log_expit(scores) if getattr(self, "multi_class", None) == "ova" else scores, axis=1)
+        ova = getattr(self, "multi_class", None) == "ova"
+        return probabilities(scores, ova=ova, n_threads=getattr(self, "n_threads", None))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n_rows,) for two classes, positive for `classes_[1]`; else (n_rows, n_classes)."""
@@ -138,10 +165,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         return self.probabilities(self.decision_function(X))
-
-    def score(self, X: Any, y: Any) -> float:
-        """Minus the mean absolute error of whole bags' proportions; for plain labels, accuracy."""
-        return score_bags(y, self.predict_proba(X), classes=self.classes_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,17 +1,18 @@
 """Ardehaly and Culotta's correction of noisy proportions (section 3.2.3)."""
 
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_expit, logit, softmax
 from sklearn.base import clone
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from llpfast.bags import Bags, assign_folds
 from llpfast.core.data import Block, Data
-from llpfast.models.base import BagClassifier, check_learnable
+from llpfast.core.folds import hold_out
+from llpfast.core.settings import Rule, check_settings, number, one_of, whole
+from llpfast.loss.link import by_class
+from llpfast.models.base import BagClassifier, why_unlearnable
 from llpfast.models.label_regularization import LabelRegularization
 
 
@@ -29,17 +30,15 @@ def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_fold
     """
     folds = assign_folds(bags.replace(weights=bags.weights * ~bags.is_label), n_folds)
     posteriors = np.full(bags.proportions.shape, np.nan)
-    for fold in range(folds.max() + 1):
-        held_out = folds == fold
-        others = bags.replace(weights=bags.weights * ~held_out)
-        try:
-            check_learnable(others)
-        except ValueError:
-            continue
-        model = clone(estimator).fit_prepared(data, others)
-        counts = data.total(_predicted_counts, model.coef_.T, model.intercept_)
-        shares = counts[held_out] / bags.sizes[held_out, None]
-        posteriors[held_out] = np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+
+    def fit_without(fold: int) -> BagClassifier | None:
+        others = bags.replace(weights=bags.weights * (folds != fold))
+        return None if why_unlearnable(others) else clone(estimator).fit_prepared(data, others)
+
+    for held_out, model in hold_out(folds, fit_without, "Correcting proportions"):
+        if model is not None:
+            counts = data.total(_predicted_counts, model.coef_.T, model.intercept_)
+            posteriors[held_out] = by_class(counts[held_out] / bags.sizes[held_out, None])
     return posteriors
 
 
@@ -79,10 +78,11 @@ class CorrectedProportions(BagClassifier):
     """
 
     _not_saved = ("posteriors_", "corrected_proportions_")
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "estimator": [BagClassifier, None],
-        "gamma": [Interval(Real, -np.inf, np.inf, closed="neither")],
-        "n_folds": [Interval(Integral, 2, None, closed="left")],
+    rules: ClassVar = {
+        "estimator": Rule("one of llpfast's classifiers", lambda value: isinstance(value, BagClassifier))
+        | one_of(None),
+        "gamma": number(),
+        "n_folds": whole(2),
     }
 
     def __init__(self, estimator: BagClassifier | None = None, gamma: float = 0.2, n_folds: int = 10) -> None:
@@ -104,7 +104,7 @@ class CorrectedProportions(BagClassifier):
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
         """Check the settings and the input, and lay X out as the wrapped estimator needs it."""
-        self._validate_params()
+        check_settings(self)
         prepared = self._unfitted().prepare(X, y)
         validate_data(self, X, skip_check_array=True)
         return prepared
@@ -126,6 +126,21 @@ class CorrectedProportions(BagClassifier):
         self.estimator_, self.posteriors_, self.corrected_proportions_ = model, posteriors, corrected
         self.coef_, self.intercept_, self.class_prior_ = model.coef_, model.intercept_, model.class_prior_
         return self
+
+    @property
+    def n_threads(self) -> int | None:
+        """The estimator's."""
+        return getattr(self.estimator, "n_threads", None)
+
+    @property
+    def is_calibrated(self) -> bool:  # type: ignore[override]
+        """Whether the estimator is."""
+        return getattr(self.estimator, "is_calibrated", False)
+
+    @property
+    def noise_(self) -> dict[str, float]:
+        """The final model's, if it has one."""
+        return self.estimator_.noise_  # type: ignore[attr-defined]
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Class probabilities from the output of `decision_function`."""

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from copy import copy
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from llpfast.bags import Bags, score_bags
 from llpfast.core.conditioning import column_coordinates, column_moments, value_unit
 from llpfast.core.data import Data
-from llpfast.core.losses import cross_entropy, one_against_all
-from llpfast.core.objective import BagObjective, Parameters
-from llpfast.core.solver import Iterate, minimize
+from llpfast.core.settings import BOOLEAN, SEED, number, one_of, whole
+from llpfast.core.solver import Iterate
+from llpfast.loss import BagLoss
+from llpfast.loss.proportions import Stated
 from llpfast.models.base import BagClassifier, balanced_weights
+from llpfast.models.objective import LinearObjective, Parameters
 
 # From a larger start the factors fit the bags before theta can.
 FACTOR_START = 0.01
@@ -87,18 +87,18 @@ class LabelRegularization(BagClassifier):
         The score after each iteration.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [Interval(Real, 0, np.inf, closed="left"), StrOptions({"auto", "paper"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, np.inf, closed="left")],
-        "bag_bias": ["boolean"],
-        "n_factors": [Interval(Integral, 0, None, closed="left")],
-        "fit_intercept": ["boolean"],
-        "multi_class": [StrOptions({"softmax", "ova"})],
-        "scale_columns": ["boolean"],
-        "warm_start": ["boolean"],
-        "patience": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
+    rules: ClassVar = {
+        "alpha": number(0) | one_of("auto", "paper"),
+        "max_iter": whole(1),
+        "tol": number(0),
+        "bag_bias": BOOLEAN,
+        "n_factors": whole(0),
+        "fit_intercept": BOOLEAN,
+        "multi_class": one_of("softmax", "ova"),
+        "scale_columns": BOOLEAN,
+        "warm_start": BOOLEAN,
+        "patience": whole(1),
+        "random_state": SEED,
     }
 
     def __init__(
@@ -177,27 +177,24 @@ class LabelRegularization(BagClassifier):
             return bool(callback and callback(copy(model))) or stale
 
         watcher = on_iterate if held_out or callback else None
-        last = minimize(objective, start, self.max_iter, objective.tolerances(self.tol), watcher, self.n_threads)
+        last = objective.solve(start, self.max_iter, self.tol, watcher)
         self._describe(data, bags)
         self._keep(objective, best or last)
         self.validation_scores_ = scores if held_out else None
         return self
 
-    def _objective(self, data: Data, bags: Bags) -> BagObjective:
-        n_outputs = len(bags.classes) if len(bags.classes) > 2 else 1
-        separate = n_outputs > 1 and self.multi_class == "ova"
+    def _objective(self, data: Data, bags: Bags) -> LinearObjective:
         alpha, stiffness = self._penalties(data, bags)
         weights = balanced_weights(bags) if self.alpha == "auto" else bags.weights
-        targets = one_against_all(bags.proportions) if separate else bags.proportions
         scale = centre = None
         if self.scale_columns:
             scale, centre = column_coordinates(data, bags.weights / bags.sizes, self.fit_intercept)
-        return BagObjective(
+        return LinearObjective(
             data,
-            cross_entropy(targets, weights, bags.sizes, self.n_threads),
-            n_outputs,
+            BagLoss(
+                Stated(bags.proportions, weights, bags.sizes), multi_class=self.multi_class, n_threads=self.n_threads
+            ),
             alpha,
-            softmax=n_outputs > 1 and not separate,
             fit_intercept=self.fit_intercept,
             bag_bias=self.bag_bias,
             n_factors=int(self.n_factors),
@@ -227,7 +224,7 @@ class LabelRegularization(BagClassifier):
     def _resumes(self) -> bool:
         return self.warm_start and hasattr(self, "coef_")
 
-    def _start(self, objective: BagObjective, bags: Bags) -> np.ndarray:
+    def _start(self, objective: LinearObjective, bags: Bags) -> np.ndarray:
         n_outputs = objective.n_outputs
         origin = objective.origin(self._random_factors(bags, n_outputs) if self.n_factors else None)
         if not self._resumes():
@@ -265,7 +262,7 @@ class LabelRegularization(BagClassifier):
             "feature_factors_": by_output(model.weights[:, n_outputs:]),
         }
 
-    def _keep(self, objective: BagObjective, iterate: Iterate) -> None:
+    def _keep(self, objective: LinearObjective, iterate: Iterate) -> None:
         model = objective.unpack(iterate.x)
         self.coef_, self.intercept_ = model.weights[:, : objective.n_outputs].T.copy(), model.intercept.copy()
         for name, part in self._parts(model).items():

@@ -1,15 +1,15 @@
 """Ardehaly and Culotta's linear baselines: ridge regression on bag means, with and without RANSAC."""
 
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from llpfast.bags import Bags
 from llpfast.core.conditioning import value_unit
 from llpfast.core.data import Data
+from llpfast.core.progress import track
+from llpfast.core.settings import BOOLEAN, SEED, number, one_of, whole
 from llpfast.core.threads import serial_blas
 from llpfast.models.bag_means import MeansRegression, factor_in_memory
 from llpfast.models.base import BagClassifier
@@ -38,9 +38,9 @@ class BagRidge(BagClassifier):
         The class shares that the bags state for the training rows.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [Interval(Real, 0, np.inf, closed="neither"), StrOptions({"paper"})],
-        "fit_intercept": ["boolean"],
+    rules: ClassVar = {
+        "alpha": number(0, above=True) | one_of("paper"),
+        "fit_intercept": BOOLEAN,
     }
 
     def __init__(self, alpha: float | str = 0.01, *, fit_intercept: bool = True, n_threads: int | None = None) -> None:
@@ -103,12 +103,12 @@ class BagRANSAC(BagRidge):
     """
 
     _not_saved = ("inlier_mask_",)
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BagRidge._parameter_constraints,
-        "min_samples": [Interval(Real, 0, 1, closed="right")],
-        "residual_threshold": [Interval(Real, 0, np.inf, closed="neither"), None],
-        "max_trials": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
+    rules: ClassVar = {
+        **BagRidge.rules,
+        "min_samples": number(0, 1, above=True),
+        "residual_threshold": number(0, above=True) | one_of(None),
+        "max_trials": whole(1),
+        "random_state": SEED,
     }
 
     def __init__(
@@ -139,7 +139,7 @@ class BagRANSAC(BagRidge):
         threshold = self.residual_threshold or np.median(np.abs(stated - np.median(stated, axis=0)).max(axis=1))
         n_sampled = max(2, int(np.ceil(self.min_samples * len(doubted))))
         random, best = check_random_state(self.random_state), (0.0, 0.0)
-        for _ in range(self.max_trials):
+        for _ in track(range(self.max_trials), "Sampling bags"):
             weights = bags.weights.copy()
             weights[random.permutation(doubted)[n_sampled:]] = 0
             errors = np.abs(regression.solve(targets, weights)[2] - targets).max(axis=1)

@@ -10,9 +10,11 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import check_consistent_length
 
-from llpfast.bags import Bags
+from llpfast.bags import Bags, match_classes
 from llpfast.bags.checks import check_labels
 from llpfast.core.data import Data
+from llpfast.core.progress import track
+from llpfast.core.settings import check_settings
 from llpfast.models.base import BagClassifier
 from llpfast.models.correction import CorrectedProportions
 from llpfast.models.label_regularization import LabelRegularization
@@ -73,12 +75,13 @@ def tune(
     codes, classes = check_labels(validation[1])
     model = clone(model)
     data, bags = model.prepare(X, y)
-    if not set(classes.tolist()) <= set(bags.classes.tolist()):
+    columns = match_classes(classes, bags.classes)
+    if (columns < 0).any():
         raise ValueError(
             f"The validation labels {classes.tolist()} are not all among the classes {bags.classes.tolist()}. "
             "Name them alike."
         )
-    labels = np.searchsorted(bags.classes, classes)[codes[codes >= 0]]
+    labels = columns[codes[codes >= 0]]
     scores, best = [], model
     for candidate in fit_grid(model, data, bags, parameter, values):
         predicted = np.searchsorted(bags.classes, candidate.predict(validation[0]))
@@ -86,7 +89,7 @@ def tune(
         scores.append(accuracy_and_f1(labels, predicted[codes >= 0]))
         if scores.index(max(scores)) == len(scores) - 1:
             best = candidate
-    return Tuning(best._measure(data, bags), pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
+    return Tuning(best.measure(data, bags), pd.DataFrame(scores, pd.Index(values, name=parameter), ["accuracy", "f1"]))
 
 
 def accuracy_and_f1(labels: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
@@ -114,7 +117,7 @@ def grid_for(
     if not parameter or not values:
         raise ValueError(f"There is no grid for {model!r} and parameter={parameter!r}: pass parameter and values.")
     for value in values:
-        clone(model).set_params(**{parameter: value})._validate_params()
+        check_settings(clone(model).set_params(**{parameter: value}))
     return parameter, values
 
 
@@ -150,5 +153,5 @@ def fit_grid(
             posteriors = fitted.posteriors_
             yield fitted
     else:
-        for value in values:
+        for value in track(values, "Tuning"):
             yield variant(value).fit_prepared(data, bags)

@@ -5,13 +5,13 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from llpfast.bags import score_bags
 from llpfast.bags.keys import examples
+from llpfast.loss.link import probabilities
+from llpfast.models.base import BagClassifierMixin
 from llpfast.rationales import paper
 from llpfast.rationales.corpus import Corpus, read_corpus
 from llpfast.rationales.default import DefaultFit
@@ -29,7 +29,7 @@ class RationaleWarning(UserWarning):
     """Some phrases match nothing, are claimed by two classes, or were marked in other texts."""
 
 
-class RationaleClassifier(ClassifierMixin, BaseEstimator):
+class RationaleClassifier(BagClassifierMixin, BaseEstimator):
     """Classify texts, or users by their posts, from a few labels and the phrases behind them.
 
     It takes raw rows, as `TextFeatures` does, so it needs no pipeline.
@@ -115,7 +115,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         X : sequence or None
             Each row is a text, or a list of one user's posts.
         y : labels, Bags or None
-            A missing label marks an unlabelled row. `Bags` may hold population bags, labels or both.
+            A missing label annotations an unlabelled row. `Bags` may hold population bags, labels or both.
         rationales : Rationales, DataFrame or dict, optional
             A table with the columns ``phrase`` and ``label`` (see `Rationales`), or ``{label: [keywords]}``.
         unlabeled : sequence, optional
@@ -138,8 +138,8 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             self._fit_paper(paper.PaperFit(corpus, matrix, features, self.scheme, self.train_on, seed), grids)
         self.classes_, self.features_ = corpus.classes, features
         self.unmatched_phrases_, self.contested_phrases_ = corpus.unmatched, rationales.contested()
-        self._report(corpus.n_marks_elsewhere)
-        return self
+        self._report(corpus.n_elsewhere)
+        return self.calibrate_shares(None)
 
     def _fit_default(self, fit: DefaultFit) -> None:
         (weights, intercept), shares = fit.fit(), fit.shares
@@ -163,23 +163,22 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         self.transitive_intercept_ = second[0].intercept if second else None
         self.class_prior_ = corpus.labelled_shares()
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithms of `predict_proba`."""
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         check_is_fitted(self, "coef_")
         matrix, model = self.features_.transform(X), Linear(self.coef_.T, self.intercept_)
         if not self.best_params_:
-            scores = model.scores(matrix)
-            return log_softmax(np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
+            return probabilities(model.scores(matrix))
         matrix = paper.weigh(matrix, self.features_.idf_)
-        direct = paper.log_probabilities(model.scores(matrix))
+        direct = paper.paper_probabilities(model.scores(matrix))
         if self.transitive_coef_ is None:
             return direct
-        second = paper.log_probabilities(matrix @ self.transitive_coef_.T + self.transitive_intercept_)
+        second = paper.paper_probabilities(matrix @ self.transitive_coef_.T + self.transitive_intercept_)
         return paper.mix_models(direct, second, self.best_params_["mix"])
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`."""
+        return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of `classes_[1]`; for more than two classes, each class's log-probability."""
@@ -188,12 +187,8 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class."""
-        best = self.predict_log_proba(X).argmax(axis=1)
+        best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def score(self, X: Any, y: Any) -> float:
-        """Accuracy for labels; for bags, minus the mean absolute error of their proportions."""
-        return score_bags(y, self.predict_proba(X), classes=self.classes_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the term of each column of `coef_`. `input_features` is ignored."""
@@ -244,7 +239,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 "There are no texts and no keywords. Pass texts, or give the phrases as {label: [phrase, ...]}."
             )
-        n_terms = len(set(corpus.marks.phrases) - set(corpus.unmatched))
+        n_terms = len(set(corpus.annotations.phrases) - set(corpus.unmatched))
         if not (has_bags or len(seen) > 1 or n_terms):
             raise ValueError(
                 "There is nothing to learn from: y does not tell classes apart, and no rationale occurs in "
@@ -255,15 +250,15 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         if self.method == "transitive" and len(corpus.labelled) == len(corpus.users):
             raise ValueError("method='transitive' needs texts without a label. Pass them as unlabeled=.")
 
-    def _report(self, n_marks_elsewhere: int) -> None:
+    def _report(self, n_elsewhere: int) -> None:
         lists = {
             "occur in no training text (unmatched_phrases_)": self.unmatched_phrases_,
             "are claimed by more than one class (contested_phrases_)": self.contested_phrases_,
         }
         notes = [f"{len(found):,} phrases {what}: {examples(found)}." for what, found in lists.items() if found]
-        if n_marks_elsewhere:
+        if n_elsewhere:
             notes.append(
-                f"{n_marks_elsewhere:,} marks were left out, as their text_id is not among the training texts; "
+                f"{n_elsewhere:,} marks were left out, as their text_id is not among the training texts; "
                 "drop that column to use them."
             )
         if notes:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from llpfast.bags import Bags, as_bags
+from llpfast.bags import Bags, align_rows, match_classes
 from llpfast.bags.checks import as_table, check_class_shares, check_labels, plain_array
 from llpfast.bags.keys import as_series, examples
-from llpfast.rationales.marks import Marks, gather_marks, place_marks
+from llpfast.rationales.annotations import Annotations, gather_annotations, place_annotations
 from llpfast.rationales.posts import read_users
 from llpfast.rationales.table import Rationales, class_codes
 from llpfast.text import match_phrases
@@ -29,10 +29,10 @@ class Corpus:
     labels: np.ndarray  # each row's class code, or -1
     weights: np.ndarray  # of each row's label, 1 on average; 0 where there is none
     population: Bags | None  # all the bags, unless they are only labels
-    marks: Marks
+    annotations: Annotations
     keywords: list[str]
     unmatched: list[str]
-    n_marks_elsewhere: int  # left out, because their text_id names no training text
+    n_elsewhere: int  # left out, because their text_id names no training text
 
     @property
     def labelled(self) -> np.ndarray:
@@ -55,12 +55,12 @@ def read_corpus(
     n_threads: int | None,
 ) -> Corpus:
     parts = [read_users([] if rows is None else rows, text_column) for rows in (texts, unlabeled)]
-    users, bags = parts[0] + parts[1], _read_target(y)
+    users, bags = parts[0] + parts[1], _read_target(y, texts)
     if y is not None and len(y) != len(parts[0]):
         raise ValueError(
             f"Got {len(parts[0]):,} texts but y describes {len(y):,}. Pass texts without a label as unlabeled=."
         )
-    table = place_marks(rationales.table, None if bags is None else texts)
+    table = place_annotations(rationales.table, None if bags is None else texts)
     table = table[table["row"] != -1]
     classes, shares = _read_classes(bags, table["label"], class_shares)
     if len(classes) > MAX_CLASSES:
@@ -77,16 +77,16 @@ def read_corpus(
     found = match_phrases(users, phrases.tolist(), n_threads)
     unmatched = phrases[np.bincount(found.indices, minlength=len(phrases)) == 0] if len(users) else phrases[:0]
     claimed, hidden = _hidden_labels(bags, classes, labels)
-    marks = gather_marks(table, found, claimed, classes).without(hidden)
+    annotations = gather_annotations(table, found, claimed, classes).without(hidden)
     keywords = table[table["keyword"] & (table["words"] > 0)].drop_duplicates("term")["phrase"]
     report = keywords.tolist(), unmatched.tolist(), len(rationales.table) - len(table)
-    return Corpus(users, classes, shares, labels, weights, population, marks, *report)
+    return Corpus(users, classes, shares, labels, weights, population, annotations, *report)
 
 
-def _read_target(y: Any) -> Bags | None:
+def _read_target(y: Any, texts: Any) -> Bags | None:
     if y is None or (not isinstance(y, Bags) and np.ndim(y) == 1 and as_series(y, "y").isna().all()):
         return None
-    return as_bags(y)
+    return align_rows(y, texts)
 
 
 def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -101,10 +101,10 @@ def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[n
     shares = check_class_shares(stated, classes)
     if bags is None:
         return classes, shares
-    known, named = set(bags.classes.tolist()), set(classes.tolist())
-    if not known <= named or (known != named and not bags.is_label.all()):
+    columns = match_classes(bags.classes, classes, one_to_one=True)
+    if (columns < 0).any() or (len(columns) < len(classes) and not bags.is_label.all()):
         raise ValueError(f"class_shares names {classes.tolist()}, but y has {bags.classes.tolist()}.")
-    return classes, shares
+    return (np.array(bags.classes), shares[columns]) if len(columns) == len(classes) else (classes, shares)
 
 
 def _split_target(bags: Bags | None, classes: np.ndarray, n_rows: int) -> tuple[np.ndarray, Bags | None]:
@@ -121,7 +121,7 @@ def _split_target(bags: Bags | None, classes: np.ndarray, n_rows: int) -> tuple[
 
 
 def _hidden_labels(bags: Bags | None, classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`labels` with those of weight 0 too, and their rows. Validation holds rows out that way, marks and all."""
+    """`labels` with those of weight 0 too, and their rows. Validation holds rows out that way, annotations and all."""
     if bags is None:
         return labels, np.zeros(0, np.intp)
     votes, _ = _split_target(bags.replace(weights=1.0 * bags.is_label), classes, len(labels))

@@ -1,19 +1,20 @@
-"""The default: a mix of linear scores from the marks, the labels, the unlabelled rows and population bags."""
+"""The default: a mix of linear scores from the annotations, the labels, the unlabelled rows and population bags."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from llpfast.bags import Bags, assign_folds
 from llpfast.core.checks import check_parameter_count
+from llpfast.core.folds import hold_out
 from llpfast.core.matrix import Matrix, prepare_matrix
+from llpfast.loss.link import match_shares, probabilities
 from llpfast.models.default.classifier import LLPClassifier
+from llpfast.rationales.annotations import Annotations
 from llpfast.rationales.corpus import Corpus
-from llpfast.rationales.logistic import Linear, fit_mixture, fit_weights, match_shares
-from llpfast.rationales.marks import Marks
+from llpfast.rationales.logistic import Linear, fit_mixture, fit_weights
 from llpfast.text import TextFeatures
 
 # A term's relevance is the share of its uses that were marked, plus one of these.
@@ -24,6 +25,7 @@ MARK_SMOOTHING = 0.5
 PRIOR_VARIANCE = 50
 
 FEWEST_UNLABELLED = 30
+SAMPLE_SIZE = 20_000
 N_ROUNDS = 3
 SHARPNESS = 2  # of the soft labels: the standard deviation of their scores
 TERM_SMOOTHING = 10
@@ -33,9 +35,9 @@ BAYES_WEIGHT = 2  # against the anchor's 1
 N_FOLDS = 5
 TOTAL_WEIGHT = 1.5
 WEIGHT_WITH_BAGS = 0.7
-ANCHOR = np.array([0.4, 0.6])  # marks, labels
+ANCHOR = np.array([0.4, 0.6])  # annotations, labels
 BAYES_PART = 0.6
-FULL_AGREEMENT = 0.5  # the correlation with the bags' scores at which marks keep all their weight
+FULL_AGREEMENT = 0.5  # the correlation with the bags' scores at which annotations keep all their weight
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class DefaultFit:
     @cached_property
     def rows(self) -> Matrix:
         """The rows over which scores are standardised: with no text at all, the phrases themselves."""
-        X = self.X if self.X.shape[0] else self.features.transform(self.corpus.marks.phrases)
+        X = self.X if self.X.shape[0] else self.features.transform(self.corpus.annotations.phrases)
         return prepare_matrix(X, n_threads=self.features.n_threads)
 
     @cached_property
@@ -64,17 +66,22 @@ class DefaultFit:
         return rows if len(rows) >= FEWEST_UNLABELLED else rows[:0]
 
     @cached_property
+    def sample(self) -> np.ndarray:
+        """The rows of the pool on which class shares are matched."""
+        return np.random.default_rng(0).permutation(self.pool)[:SAMPLE_SIZE]
+
+    @cached_property
     def marked_terms(self) -> sparse.csr_array:
         """How much of a mark falls on each term, of shape (n_entries, n_terms).
 
         A marked span spreads its mark over its words. An entry of a word list means just what it says.
         """
-        marks = self.corpus.marks
-        whole = self.features.find_terms(marks.phrases)
+        annotations = self.corpus.annotations
+        whole = self.features.find_terms(annotations.phrases)
         entries = np.flatnonzero(whole >= 0)
-        parts = self.features.phrase_columns(marks.phrases)
+        parts = self.features.phrase_columns(annotations.phrases)
         exact = sparse.csr_array((np.ones(len(entries)), (entries, whole[entries])), parts.shape)
-        return exact.maximum(sparse.diags_array(~marks.listed / np.maximum(marks.words, 1)) @ parts)
+        return exact.maximum(sparse.diags_array(~annotations.listed / np.maximum(annotations.words, 1)) @ parts)
 
     @cached_property
     def bag_model(self) -> LLPClassifier | None:
@@ -110,12 +117,12 @@ class DefaultFit:
         if cross_fitted:
             parts, mixture, intercept = self.cross_fit(mixture)
         else:
-            parts, intercept = self.parts(labelled, corpus.marks), np.log(self.shares)
+            parts, intercept = self.parts(labelled, corpus.annotations), np.log(self.shares)
         model = Linear(*(np.tensordot(mixture, field, 1) for field in zip(*parts, strict=True)))
         if has_bags:
             intercept = match_shares(model.scores(self.rows), self.shares)
         elif len(self.pool) and (corpus.shares is not None or not cross_fitted):
-            intercept = match_shares(model.scores(self.rows)[self.pool], self.shares)
+            intercept = match_shares(model.scores(self.rows)[self.sample], self.shares)
         elif not len(labelled):
             return Linear(model.weights, intercept)  # a text with no keyword gets the class shares
         return Linear(model.weights, model.intercept + intercept)
@@ -123,36 +130,41 @@ class DefaultFit:
     def cross_fit(self, expected: np.ndarray) -> tuple[list[Linear], np.ndarray, np.ndarray]:
         """The parts, averaged over folds; and their weights and intercept, fitted to held-out labels.
 
-        A text that was marked always looks easy, so its marks are held out with it.
+        A text that was marked always looks easy, so its annotations are held out with it.
         """
         corpus, labelled = self.corpus, self.corpus.labelled
         folds = assign_folds(Bags.from_labels(corpus.labels[labelled]), N_FOLDS, True, self.seed)
         shape = len(expected), self.X.shape[1], len(corpus.classes)
         weights, intercepts = np.zeros(shape), np.zeros(shape[::2])
         held_out = np.empty((len(labelled), len(corpus.classes), len(expected)))
-        for fold in range(N_FOLDS):
-            test = labelled[folds == fold]
-            for i, part in enumerate(self.parts(labelled[folds != fold], corpus.marks.without(test))):
-                held_out[folds == fold, :, i] = part.scores(self.X[test])
+
+        def fit_without(fold: int) -> list[Linear]:
+            return self.parts(labelled[folds != fold], corpus.annotations.without(labelled[folds == fold]))
+
+        for own, parts in hold_out(folds, fit_without, "Weighing rationales"):
+            for i, part in enumerate(parts):
+                held_out[own, :, i] = part.scores(self.X[labelled[own]])
                 weights[i] += part.weights / N_FOLDS
                 intercepts[i] += part.intercept / N_FOLDS
         seen = corpus.labelled_shares()
-        mixture, intercept = fit_mixture(held_out, self.targets(labelled), expected, np.log(seen))
+        mixture, intercept = fit_mixture(held_out, *self.targets(labelled), expected, np.log(seen))
         return list(map(Linear, weights, intercepts)), mixture, intercept + np.log(self.shares / seen)
 
-    def parts(self, labelled: np.ndarray, marks: Marks) -> list[Linear]:
+    def parts(self, labelled: np.ndarray, annotations: Annotations) -> list[Linear]:
         X = self.X[labelled]
-        scales, leanings = self.read_marks(X, marks)
-        parts = [self.temper(*self.standardise(scales[:, None] * leanings))] * 2
+        scales, log_ratios = self.read_annotations(X, annotations)
+        parts = [self.temper(*self.standardise(scales[:, None] * log_ratios))] * 2
         if len(labelled):
-            parts[1] = self.standardise(fit_weights(X, self.targets(labelled), np.sqrt(PRIOR_VARIANCE) * scales))
+            parts[1] = self.standardise(
+                fit_weights(X, *self.targets(labelled), len(self.shares), np.sqrt(PRIOR_VARIANCE) * scales)
+            )
         if len(self.pool):
             anchor = ANCHOR[0] * parts[0][1] + ANCHOR[1] * parts[1][1] + sum(scores for _, scores in self.bag_parts)
             parts.append(self.self_train(labelled, anchor / (anchor.std() or 1)))
         return [model for model, _ in parts + self.bag_parts]
 
     def temper(self, model: Linear, scores: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """Shrink the marks' model so far as it disagrees with bags that are sure of themselves."""
+        """Shrink the annotations' model so far as it disagrees with bags that are sure of themselves."""
         if not self.bag_parts:
             return model, scores
         other = self.bag_parts[0][1]
@@ -160,13 +172,13 @@ class DefaultFit:
         trust = np.clip(max(correlation / FULL_AGREEMENT, 1 - other.std()), 0, 1)
         return Linear(trust * model.weights, trust * model.intercept), trust * scores
 
-    def read_marks(self, X: sparse.csr_array, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's prior scale, and its leaning toward each class. `X` holds the labelled rows."""
-        marked = self.marked_terms.T @ (np.eye(len(self.shares))[marks.codes] * marks.counts[:, None])
+    def read_annotations(self, X: sparse.csr_array, annotations: Annotations) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's prior scale, and its log-count ratio for each class. `X` holds the labelled rows."""
+        marked = self.marked_terms.T @ (np.eye(len(self.shares))[annotations.codes] * annotations.counts[:, None])
         # That one class was marked more than another says nothing about a term.
         mass = marked.sum(axis=0)
         marked[:, mass > 0] *= mass.sum() / np.count_nonzero(mass) / mass[mass > 0] if mass.any() else 1
-        total, read = marked.sum(axis=1), min(marks.counts[~marks.listed].sum() / max(X.shape[0], 1), 1)
+        total, read = marked.sum(axis=1), min(annotations.counts[~annotations.listed].sum() / max(X.shape[0], 1), 1)
         uses = np.maximum(total, read * np.bincount(X.indices, minlength=X.shape[1]))
         relevance = total / (uses + EXTRA_USES) + UNMARKED_RELEVANCE + (1 - read) * UNREAD_RELEVANCE
         return np.sqrt(relevance / (self.mean_squares @ relevance or 1)), np.log1p(marked / MARK_SMOOTHING)
@@ -176,7 +188,7 @@ class DefaultFit:
         scores, known = anchor, np.eye(len(self.shares))[self.corpus.labels[labelled]]
         for _ in range(N_ROUNDS):
             scores = scores * (SHARPNESS / (scores.std() or 1))
-            soft = softmax(scores + match_shares(scores[self.pool], self.shares), axis=1)
+            soft = probabilities(scores, match_shares(scores[self.sample], self.shares))
             soft[labelled] = known
             # Each term's number of rows, were all the rows like those of one class.
             usage = self.rows.tdot(soft)
@@ -201,5 +213,5 @@ class DefaultFit:
             return model, 0 * scores
         return Linear(model.weights / spread, model.intercept / spread), scores / spread
 
-    def targets(self, rows: np.ndarray) -> np.ndarray:
-        return np.eye(len(self.shares))[self.corpus.labels[rows]] * self.corpus.weights[rows, None]
+    def targets(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.corpus.labels[rows], self.corpus.weights[rows]

@@ -4,17 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
 
+from llpfast.core.data import prepare
 from llpfast.core.solver import minimize
+from llpfast.loss import BagLoss
+from llpfast.loss.proportions import Stated
+from llpfast.models.objective import LinearObjective, Prior
 
 MAX_ITER = 40
 INTERCEPT_SPREAD = 3.0
 # How far held-out labels may move the mix: the prior's standard deviations, on the log scale.
 MIXTURE_SPREAD = 0.7
 SHIFT_SPREAD = 0.5
-# Class shares are matched on at most twice this many rows.
-SAMPLE_SIZE = 20_000
 
 
 class Linear(NamedTuple):
@@ -25,55 +26,43 @@ class Linear(NamedTuple):
         return X.dot(self.weights) + self.intercept
 
 
-def _cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """The loss and its gradient. A row of `targets` sums to that row's weight."""
-    logs = log_softmax(scores, axis=1)
-    return -np.vdot(targets, logs), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
+def _label_loss(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> BagLoss:
+    bags = Stated(
+        np.eye(n_classes)[codes], weights, np.ones(len(codes)), membership=sparse.eye_array(len(codes), format="csr")
+    )
+    return BagLoss(bags)
 
 
-def fit_weights(X: sparse.csr_array, targets: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The most probable weights, given each term's prior standard deviation."""
-    used = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]))
-    scaled = X[:, used] @ sparse.diags_array(spreads[used])
-    design = sparse.hstack([scaled, np.full((X.shape[0], 1), INTERCEPT_SPREAD)], format="csr")
-    shape = design.shape[1], targets.shape[1]
-
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, residuals = _cross_entropy(design @ x.reshape(shape), targets)
-        return loss + x @ x / 2, (design.T @ residuals).ravel() + x
-
-    weights = np.zeros((X.shape[1], shape[1]))
-    best = minimize(objective, np.zeros(shape).ravel(), MAX_ITER, tol=1e-3).x
-    weights[used] = spreads[used, None] * best.reshape(shape)[:-1]
-    return weights
+def fit_weights(
+    X: sparse.csr_array, codes: np.ndarray, weights: np.ndarray, n_classes: int, spreads: np.ndarray
+) -> np.ndarray:
+    """The most probable weights of each class, given each term's prior standard deviation."""
+    used, loss = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1])), _label_loss(codes, weights, n_classes)
+    design = sparse.hstack([X[:, used], np.ones((X.shape[0], 1))], format="csr")
+    # One output is the difference of two classes' weights.
+    prior = Prior(np.append(spreads[used], INTERCEPT_SPREAD)[:, None] * np.sqrt(1 + (n_classes == 2)))
+    objective = LinearObjective(prepare(design, loss.bags.membership), loss, 1.0, fit_intercept=False, prior=prior)
+    out = np.zeros((X.shape[1], n_classes))
+    out[used, -loss.n_outputs :] = objective.unpack(objective.solve(objective.origin(), MAX_ITER, 1e-3).x).weights[:-1]
+    return out
 
 
 def fit_mixture(
-    scores: np.ndarray, targets: np.ndarray, expected: np.ndarray, expected_intercept: np.ndarray
+    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, expected: np.ndarray, expected_intercept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positive weights for `scores` of shape (n_rows, n_classes, n_parts), and an intercept."""
-    n_parts = len(expected)
+    n_parts, n_classes = len(expected), scores.shape[1]
+    label_loss = _label_loss(codes, weights, n_classes)
+    to_outputs = np.array([[-1.0], [1.0]]) if n_classes == 2 else np.eye(n_classes)
 
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return expected * np.exp(MIXTURE_SPREAD * x[:n_parts]), expected_intercept + SHIFT_SPREAD * x[n_parts:]
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         mixture, intercept = unpack(x)
-        loss, residuals = _cross_entropy(scores @ mixture + intercept, targets)
+        loss, residuals = label_loss.loss_gradient((scores @ mixture + intercept) @ to_outputs)
+        residuals = residuals @ to_outputs.T
         slopes = MIXTURE_SPREAD * mixture * np.tensordot(residuals, scores, 2)
         return loss + x @ x / 2, np.append(slopes, SHIFT_SPREAD * residuals.sum(axis=0)) + x
 
-    return unpack(minimize(objective, np.zeros(n_parts + targets.shape[1]), MAX_ITER, tol=1e-3).x)
-
-
-def match_shares(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The intercept that brings the rows' mean probabilities to `shares`."""
-    if len(scores) > 2 * SAMPLE_SIZE:
-        scores = scores[np.random.default_rng(0).integers(len(scores), size=SAMPLE_SIZE)]
-    targets = np.broadcast_to(shares / len(scores), scores.shape)
-
-    def objective(intercept: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, residuals = _cross_entropy(scores + intercept, targets)
-        return loss, residuals.sum(axis=0)
-
-    return minimize(objective, np.log(shares), MAX_ITER, tol=shares.min() / 1000).x
+    return unpack(minimize(objective, np.zeros(n_parts + n_classes), MAX_ITER, tol=1e-3).x)

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_expit, log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
+from llpfast.core.folds import deal
+from llpfast.loss.link import probabilities
+from llpfast.rationales.annotations import Annotations
 from llpfast.rationales.corpus import Corpus
 from llpfast.rationales.logistic import Linear
-from llpfast.rationales.marks import Marks
 from llpfast.rationales.posts import posts_with
 from llpfast.rationales.schemes import Examples, apply_scheme, join
 from llpfast.text import TextFeatures
@@ -31,15 +33,14 @@ def weigh(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
     return normalize(rows, copy=False) if rows.shape[0] else rows
 
 
-def log_probabilities(scores: np.ndarray) -> np.ndarray:
-    """Eq. 1, and for more classes LIBLINEAR's rule: each against the rest, normalised."""
-    return log_softmax(log_expit(np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores), axis=1)
-
-
 def mix_models(direct: np.ndarray, transitive: np.ndarray, mix: float) -> np.ndarray:
-    """Eq. 3, on and in log-probabilities."""
-    with np.errstate(divide="ignore"):
-        return np.logaddexp(np.log(mix) + direct, np.log1p(-mix) + transitive)
+    """Eq. 3, on probabilities."""
+    return mix * direct + (1 - mix) * transitive
+
+
+def paper_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Eq. 1, and for more classes LIBLINEAR's rule: each against the rest, normalised."""
+    return probabilities(scores, ova=True)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class PaperFit:
         if self.train_on == "T":
             grids["xi"] = grids["xi"][:1]
         labelled = self.corpus.labelled
-        dev = labelled[_places_in_class(self.corpus.labels[labelled], self.seed) > 1 - dev_size]
+        dev = labelled[_development_split(self.corpus.labels[labelled], dev_size, self.seed)]
         if not len(dev) or all(len(grids[name]) == 1 for name in ("xi", "C", "mix")[: 2 + transitive]):
             if any(values is not None and len(values) > 1 for values in given.values()):
                 raise ValueError(
@@ -67,25 +68,25 @@ class PaperFit:
                     "Label more, or give one value each for xi, C and mix."
                 )
             return {name: UNTUNED[name] if given[name] is None else given[name][0] for name in given}, []
-        rows, marks = np.setdiff1d(labelled, dev), self.corpus.marks.without(dev)
+        rows, annotations = np.setdiff1d(labelled, dev), self.corpus.annotations.without(dev)
         X, truth = weigh(self.counts[dev], self.features.idf_), self.corpus.labels[dev]
 
-        def trial(settings: dict[str, float], logs: np.ndarray) -> dict[str, float]:
-            right, loss = logs.argmax(axis=1) == truth, -logs[np.arange(len(dev)), truth]
+        def trial(settings: dict[str, float], found: np.ndarray) -> dict[str, float]:
+            right, loss = found.argmax(axis=1) == truth, -np.log(found[np.arange(len(dev)), truth])
             return settings | {"accuracy": float(right.mean()), "log_loss": float(loss.mean())}
 
         # One setting at a time: xi at the middle C, then C, then the mix.
-        build, models, trials = self.training_set(rows, marks), {}, []
+        build, models, trials = self.training_set(rows, annotations), {}, []
         best = {"xi": grids["xi"][0], "C": grids["C"][len(grids["C"]) // 2], "mix": 1}
         for name in ("xi", "C"):
             for settings in (best | {name: value} for value in grids[name]):
                 if (key := (settings["xi"], settings["C"])) not in models:
                     models[key] = self.fit_one(build(settings["xi"]), settings["C"])
-                    trials.append(trial(settings, log_probabilities(models[key].scores(X))))
+                    trials.append(trial(settings, paper_probabilities(models[key].scores(X))))
             best = _best(trials)
         if transitive:
             first = models[best["xi"], best["C"]]
-            direct, second = (log_probabilities(m.scores(X)) for m in (first, self.follow(first, rows, best["C"])))
+            direct, second = (paper_probabilities(m.scores(X)) for m in (first, self.follow(first, rows, best["C"])))
             trials += [trial(best | {"mix": mix}, mix_models(direct, second, mix)) for mix in grids["mix"]]
             best = _best(trials[-len(grids["mix"]) :])
         return best, trials
@@ -93,32 +94,37 @@ class PaperFit:
     def fit(self, settings: dict[str, float], transitive: bool) -> list[Linear]:
         """The direct model on all labelled rows, and if `transitive` the second one."""
         rows = self.corpus.labelled
-        direct = self.fit_one(self.training_set(rows, self.corpus.marks)(settings["xi"]), settings["C"])
+        direct = self.fit_one(self.training_set(rows, self.corpus.annotations)(settings["xi"]), settings["C"])
         return [direct, self.follow(direct, rows, settings["C"])] if transitive else [direct]
 
     def follow(self, direct: Linear, rows: np.ndarray, C: float) -> Linear:
         """Learn from the labels that `direct` gives to the unlabelled rows, beside the labelled `rows`."""
         pool = self.counts[self.corpus.labels < 0]
-        guesses = log_probabilities(direct.scores(weigh(pool, self.features.idf_))).argmax(axis=1)
+        guesses = paper_probabilities(direct.scores(weigh(pool, self.features.idf_))).argmax(axis=1)
         return self.fit_one(join(self.examples(rows), (pool, guesses, np.ones(len(guesses)))), C)
 
     def examples(self, rows: np.ndarray) -> Examples:
         return self.counts[rows], self.corpus.labels[rows], self.corpus.weights[rows]
 
-    def training_set(self, rows: np.ndarray, marks: Marks) -> Callable[[float], Examples]:
+    def training_set(self, rows: np.ndarray, annotations: Annotations) -> Callable[[float], Examples]:
         """T, R, T+R or T'+R for the labelled `rows`, as a function of xi."""
         counts, codes, weights = self.examples(rows)
         if self.train_on == "T'+R":
-            users, marked = [self.corpus.users[row] for row in rows], list(compress(marks.phrases, marks.counts))
+            users, marked = (
+                [self.corpus.users[row] for row in rows],
+                list(compress(annotations.phrases, annotations.counts)),
+            )
             counts = self.features.transform(posts_with(users, marked, self.features.n_threads))
         elif self.train_on == "R":
             counts = sparse.csr_array(counts.shape)
             if self.scheme != "III":  # which needs users, if silent ones, to give the phrases to
                 counts, codes, weights = counts[:0], codes[:0], weights[:0]
-        texts, phrases = (counts, codes, weights), self.features.transform(marks.phrases)
+        texts, phrases = (counts, codes, weights), self.features.transform(annotations.phrases)
         if self.train_on == "T":
             return lambda xi: texts
-        return lambda xi: apply_scheme(texts, (phrases, marks.codes, marks.counts), self.scheme, xi, self.seed)
+        return lambda xi: apply_scheme(
+            texts, (phrases, annotations.codes, annotations.counts), self.scheme, xi, self.seed
+        )
 
     def fit_one(self, examples: Examples, C: float) -> Linear:
         """LIBLINEAR, on the columns that the examples use."""
@@ -142,13 +148,12 @@ class PaperFit:
         return model
 
 
-def _places_in_class(codes: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's place in its shuffled class, spread evenly over (0, 1). A lone row gets 0."""
+def _development_split(codes: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A mask of about this share of each class's rows. A class's only row stays out."""
     order = np.lexsort([np.random.default_rng(seed).random(len(codes)), codes])
-    sizes = np.bincount(codes)
-    ranks = np.empty(len(codes))
-    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return (ranks + 0.5) / sizes[codes] * (sizes[codes] > 1)
+    a, b = Fraction(share).limit_denominator(100).as_integer_ratio()
+    folds = deal(order[np.bincount(codes)[codes[order]] > 1], len(codes), b)
+    return (folds >= 0) & ((folds * a + b // 2) % b >= b - a)  # a of the b folds, evenly spaced
 
 
 def _best(trials: list[dict[str, float]]) -> dict[str, float]:

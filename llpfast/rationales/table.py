@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils import check_scalar
 
+from llpfast.bags import match_classes
 from llpfast.bags.checks import as_numbers, plain_array
-from llpfast.bags.keys import as_series, examples, match_keys
+from llpfast.bags.keys import as_series, examples
 from llpfast.text.word_lists import check_word_list, spell
 
 # Volkova and Yarowsky's annotators marked n-grams of at most this many words.
@@ -175,7 +176,7 @@ def as_rationales(rationales: Any) -> Rationales:
 def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Each label's position in `classes`. A file's "1" names the class 1."""
     codes, distinct = pd.factorize(labels)
-    found = match_keys(distinct, classes).positions
+    found = match_classes(distinct, classes)
     if (found < 0).any():
         raise ValueError(
             f"Rationales have the label {examples(distinct[found < 0])}, but the classes are "

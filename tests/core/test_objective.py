@@ -3,21 +3,19 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from llpfast import Bags
+from llpfast import BagLoss, Bags
 from llpfast.core.data import prepare
-from llpfast.core.losses import cross_entropy, one_against_all
-from llpfast.core.objective import BagObjective
+from llpfast.loss.proportions import Proportions, Stated
+from llpfast.models.objective import LinearObjective, Prior
 from tests.twins import bag_loss, paper_objective, random_bags, random_matrix
 
 ALPHA = 0.7
 
 
 def build(X, bags, link, n_threads=None, all_rows=False, alpha=ALPHA, **options):
-    targets = one_against_all(bags.proportions) if link == "ova" else bags.proportions
     data = prepare(X, bags.membership, all_rows, n_threads)
-    n_outputs = 1 if link == "binary" else len(bags.classes)
-    loss = cross_entropy(targets, bags.weights, bags.sizes)
-    return BagObjective(data, loss, n_outputs, alpha, softmax=link == "softmax", n_threads=n_threads, **options)
+    loss = BagLoss(bags, multi_class="ova" if link == "ova" else "softmax")
+    return LinearObjective(data, loss, alpha, n_threads=n_threads, **options)
 
 
 def twin(objective, X, bags, x):
@@ -25,7 +23,7 @@ def twin(objective, X, bags, x):
     H = model.factors.shape[1] // C
     F, M = model.weights[:, C:].reshape(X.shape[1], C, H), model.factors.reshape(bags.n_bags, C, H)
     bias = model.bias if model.bias.size else np.zeros((bags.n_bags, C))
-    loss = bag_loss(X, bags, model.weights[:, :C], model.intercept, bias, F, M, model.softmax)
+    loss = bag_loss(X, bags, model.weights[:, :C], model.intercept, bias, F, M, objective.loss.softmax)
     return loss + ALPHA / 2 * sum((part**2).sum() for part in (model.weights, bias, M))
 
 
@@ -118,7 +116,9 @@ def test_overlapping_bags_past_the_short_sort_keys():
 
 def test_the_loss_is_exact_over_the_range_of_sums():
     for total in [*np.logspace(-300, 9, 200), *np.linspace(0.5, 2, 50)]:
-        value, slopes = cross_entropy(np.ones((1, 1)), np.ones(1), np.ones(1))(np.array([[total]]), None)
+        value, slopes = Proportions(Stated(np.ones((1, 1)), np.ones(1), np.ones(1)), np.ones(1), False, 1)(
+            np.array([[total]]), None
+        )
         assert (value, slopes[0, 0]) == pytest.approx((-np.log(total), -1 / total), rel=1e-15, abs=1e-17)
 
 
@@ -131,3 +131,20 @@ def test_solver_coordinates_leave_the_objective_alone():
     y = moved.pack(plain.unpack(x))
     assert moved(y)[0] == pytest.approx(plain(x)[0])
     assert_slopes(lambda y: moved(y)[0], y, moved(y)[1], [slice(None)])
+
+
+@pytest.mark.parametrize("link", ["binary", "softmax"])
+def test_a_prior_moves_the_penalty_to_its_own_coordinates(link):
+    rng, width = np.random.default_rng(5), 1 if link == "binary" else 3
+    X, bags = rng.normal(size=(60, 4)), random_bags(rng, 60, 6, max(width, 2))
+    prior = Prior(rng.uniform(0.2, 1, (4, width)), rng.normal(size=(4, width)), rng.normal(size=(4, 2)))
+    objective = build(X, bags, link, alpha=1.0, prior=prior, centre=X.mean(axis=0))
+
+    def expected(x):
+        u, v, intercept = np.split(x.reshape(-1, width), [4, 6])
+        scores = (X - X.mean(axis=0)) @ (prior.mean + prior.deviations * u + prior.loadings @ v) + intercept
+        return BagLoss(bags).loss_gradient(scores)[0] + (np.vdot(u, u) + np.vdot(v, v)) / 2
+
+    x = rng.normal(size=objective.size) / 3
+    assert objective(x)[0] == pytest.approx(expected(x))
+    assert_slopes(expected, x, objective(x)[1], [slice(4 * width), slice(4 * width, 6 * width), slice(-width, None)])

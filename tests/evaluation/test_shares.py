@@ -24,7 +24,7 @@ def bagged(rng, n_classes=2, n_bags=60):
 class Oracle:
     """The true posterior, with its logits multiplied by `sharpness` and then shifted."""
 
-    _calibrated = True
+    is_calibrated = True
 
     def __init__(self, prior, sharpness=1.0, shift=0.0):
         self.classes_, self.class_prior_ = np.arange(len(prior)), np.array(prior)
@@ -94,7 +94,7 @@ def test_any_classifier_works_with_labels():
     model, audience = LogisticRegression().fit(*draw((900, 100), rng)), draw((600, 1400), rng)[0]
     X, y = draw((200, 200), rng)
     assert estimate_share(model, audience, (X, y.astype(str))).shares[1] == pytest.approx(0.7, abs=0.05)
-    with pytest.raises(ValueError, match="Pass calibration"):
+    with pytest.raises(ValueError, match="pass calibration"):
         estimate_share(model, audience)
 
 

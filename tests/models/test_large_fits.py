@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 from llpfast import LabelRegularization, paper_model
-from llpfast.core import objective
 from llpfast.io.store import build_store
+from llpfast.models import objective
 from tests.twins import paper_objective, random_bags, random_matrix
 
 

@@ -150,7 +150,7 @@ def test_a_label_read_as_text_names_a_numeric_class():
         (EVEN, (TRAIN.posts, None, {"cat": ["gatito"]}), "no rationale occurs.*'gatito'"),
         ({"cat": 50, "dog": 50}, FEW, "percentages"),
         ({"cat": 1, "dog": 0}, FEW, "above 0"),
-        ({"Cat": 0.5, "Dog": 0.5}, FEW, "class_shares names"),
+        ({"cats": 0.5, "dogs": 0.5}, FEW, "class_shares names"),
         (None, (*FEW, {"cats": ["kitten"]}), "label 'cats'"),
         (None, (TRAIN.posts, np.arange(1000) // 2), "500 classes"),
         (EVEN, (TRAIN.posts, None, {"cat": ["kitten"], "dog": ["kitten"]}), "cancel out"),

@@ -3,7 +3,6 @@ import json
 import os
 import tracemalloc
 import zlib
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from llpfast import LabelRegularization, TextFeatures
 from llpfast.io import InputWarning, Reader, read_posts
 from llpfast.io.store import FeatureStore, build_store, feature_store, folders, parts, spool, spool_posts
 from llpfast.io.tables import spill
+from llpfast.models.default.scores import with_scores
 
 COLUMNS = {"text": "text", "user": "user", "keys": ["region"]}
 
@@ -80,7 +80,7 @@ def test_a_full_disk_spares_the_old_store_and_a_rerun_goes_on(tmp_path, people, 
         build()
     assert_allclose(content(FeatureStore(tmp_path)), np.eye(3))
     room = None
-    monkeypatch.delattr(parts, "count_terms")
+    monkeypatch.delattr(parts, "_count_terms")
     store = build()
     assert len(written) == 3 * len(store.matrices) + 1
     assert_allclose(content(store), TextFeatures(max_features=300).fit_transform(people.posts).toarray())
@@ -92,13 +92,13 @@ def test_blocks_and_what_is_attached_stay_out_of_private_memory(tmp_path):
     data = LabelRegularization().prepare(store, labels)[0]
     tracemalloc.start()
     try:
-        mapped = data.map(lambda block: replace(block, attached={"U": [block.X.dot(np.ones((500, 64)))]}))
+        mapped = data.map(lambda block: with_scores(block, block.X.dot(np.ones((500, 64)))))
         held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert held < 500_000
     assert peak < 20_000 * 64 * 8 / 3
-    assert_allclose(by_row(mapped, lambda block: block.attached["U"][0][:, 63]), X.sum(axis=1))
+    assert_allclose(by_row(mapped, lambda block: block.scores[:, 63]), X.sum(axis=1))
     assert np.shares_memory(mapped.blocks[0].X.tiles.entries, data.blocks[0].X.tiles.entries)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from llpfast.evaluation.calibration import attached
+from llpfast.evaluation.calibration import stored_calibration
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.text import TextFeatures
 
@@ -71,7 +71,7 @@ def _check_classifier(classifier: Any) -> None:
     mean_score = getattr(classifier, "mean_score_", intercept)
     noise = np.array(list(getattr(classifier, "noise_", {}).values()))
     numbers = [coef, intercept, mean_score, noise]
-    if (calibration := attached(classifier)) is not None:
+    if (calibration := stored_calibration(classifier)) is not None:
         per_class += [calibration.neutral, calibration.prior]
         numbers.append(np.array([calibration.slope, calibration.slope_sd, calibration.offset_sd, calibration.bias_sd]))
     if mean_score.shape != intercept.shape or any(values.shape != classes.shape for values in per_class):

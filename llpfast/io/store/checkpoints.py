@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,10 @@ class Journaled(Data):
         name = digest(self.name, function, list(map(self._describe, args)))
         return Journaled(self.data.map(function, *args), name, self.journal)
 
+    def solve(self, objective: solver.Objective, start: np.ndarray, max_iter: int, tol: Any, n_threads: Any) -> Any:
+        run = partial(super().solve, objective, start, max_iter, tol, n_threads)
+        return self.journal.solve(objective, (start, max_iter, tol), run) if _JOURNAL.get() is self.journal else run()
+
     def _describe(self, argument: Any) -> Any:
         """A model's key is random. It is left out, and saves hashing the model for both of its passes."""
         if not isinstance(argument, Keyed):
@@ -133,6 +138,7 @@ class Journaled(Data):
         return self._model[1]
 
 
+# `checkpoint` is a `with` block, so stored rows look here for it. Past them the journal travels in `Journaled`.
 _JOURNAL: ContextVar[Journal | None] = ContextVar("journal", default=None)
 
 
@@ -163,16 +169,14 @@ def checkpoint(folder: PathLike, max_bytes: int = MAX_BYTES) -> Iterator[Journal
 
     Notes
     -----
-    On a `FeatureStore` or `ClusterRows` every pass over the data is kept. On a matrix in memory, only
-    finished runs of the solver are.
+    It serves fits on a `FeatureStore` or `ClusterRows`. To resume a fit on a matrix, pass that to `build_store`.
     """
     if not max_bytes >= 0:
         raise ValueError(f"max_bytes must be at least 0; got {max_bytes!r}.")
     journal = Journal(own_path(folder, "checkpoints").absolute(), max_bytes)
-    tokens = _JOURNAL.set(journal), solver.shortcut.set(journal.solve)
+    token = _JOURNAL.set(journal)
     try:
         yield journal
     finally:
-        _JOURNAL.reset(tokens[0])
-        solver.shortcut.reset(tokens[1])
+        _JOURNAL.reset(token)
     journal.forget([*journal.used, *journal.unused])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ from scipy import sparse
 
 from llpfast.core.checks import check_matrix
 from llpfast.core.data import Block, Data
+from llpfast.core.progress import show_progress, track
 from llpfast.io.model_file import load, save
 from llpfast.io.store import parts, shards
 from llpfast.io.store.checkpoints import digest
 from llpfast.io.store.folders import Manifest, opened, own_path, reuse_or_build, write_manifest
 from llpfast.io.store.mapping import Mapped, Place, append_array, move_to_disk
 from llpfast.io.tables.atomic import PathLike
-from llpfast.io.tables.reader import progress_bar
 from llpfast.text import TextFeatures
 
 SHARD_SIZE = 2**25
@@ -127,8 +128,9 @@ def build_store(
     pieces = parts.split(X, features, shard_size)
     contents = [parts.part_digest(parts.load(piece), features) for piece in pieces]
     key = digest(contents, shard_size, features and _settings(features))
-    build = partial(_write_store, pieces, features, shard_size, partial(progress_bar, progress, unit=" parts"))
-    store, reused = reuse_or_build(own_path(folder, "store"), key, build, partial(FeatureStore, folder))
+    build = partial(_write_store, pieces, features, shard_size)
+    with show_progress(disable=None) if progress else nullcontext():
+        store, reused = reuse_or_build(own_path(folder, "store"), key, build, partial(FeatureStore, folder))
     store.reused = reused
     return store
 
@@ -144,20 +146,21 @@ def _write_store(
     pieces: Sequence[Any],
     features: TextFeatures | None,
     shard_size: int,
-    bar: Callable[..., Iterable[Any]],
     draft: Path,
     manifest: Manifest,
 ) -> None:
     if "shards" not in manifest:
         if features is not None:
-            features = parts.fit_features(features, lambda _, count, *args: count(bar(pieces, desc="Counting"), *args))
+            features = parts.fit_features(
+                features, lambda _, count, *args: count(track(pieces, "Counting terms"), *args)
+            )
             save(features, draft / _FEATURES)
         (draft / _MATRIX).touch()
         manifest |= {"shards": [], "n_parts": 0, "n_bytes": 0}
         write_manifest(draft, manifest)
     elif features is not None:
         features = load(draft / _FEATURES).set_params(n_threads=features.n_threads)
-    left = (pieces[index] for index in bar(range(manifest["n_parts"], len(pieces)), desc="Writing shards"))
+    left = (pieces[index] for index in track(range(manifest["n_parts"], len(pieces)), "Writing shards"))
     with (draft / _MATRIX).open("r+b") as file:
         file.truncate(file.seek(manifest["n_bytes"]))
         for X, lengths in parts.make_shards(left, features, shard_size):

@@ -5,8 +5,8 @@ import numpy as np
 from llpfast.core.data import Block, Data
 from llpfast.models.default.clusters import find_clusters
 from llpfast.models.default.evidence import Evidence
-from llpfast.models.default.link import Model
-from llpfast.models.default.plateaus import share_from_plateaus
+from llpfast.models.default.prevalence import estimate_prevalence
+from llpfast.models.default.scores import Model
 from llpfast.models.default.spectrum import BATCH, Spectrum
 from llpfast.models.default.targets import FEW_BAGS, N_FOLDS, Targets
 
@@ -75,8 +75,8 @@ class Candidates:
         # Under heavy noise the covariances are the better start, and with bags of like rows the regression is.
         starts = np.stack([self.regressions, self.covariances])
         starts = np.sum(starts / (np.linalg.norm(starts, axis=(2, 3), keepdims=True) + 1e-30), axis=0)
-        scored = Model(spectrum.weights(starts[-1]), np.zeros(1)).attach(data, spectrum.mean)
-        overall = share_from_plateaus(scored, targets, evidence, evidence.overall(targets)[0])
+        scored = Model(spectrum.weights(starts[-1]), np.zeros(1)).score(data, spectrum.mean)
+        overall = estimate_prevalence(scored, targets, evidence, evidence.overall(targets)[0])
         self.clusters = find_clusters(data, spectrum, starts, overall)
 
     def _pulls(self, used: np.ndarray) -> np.ndarray:

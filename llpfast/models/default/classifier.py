@@ -1,8 +1,6 @@
 """The classifier that tunes itself without labels."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -10,24 +8,16 @@ from sklearn.utils import check_random_state
 from llpfast.bags import Bags
 from llpfast.bags.checks import check_class_shares
 from llpfast.core.data import Data
+from llpfast.core.settings import BOOLEAN, SEED
 from llpfast.core.threads import serial_blas
+from llpfast.loss.link import by_class, outputs
 from llpfast.models.base import BagClassifier
 from llpfast.models.default.calibration import calibrate, finish
 from llpfast.models.default.evidence import weigh_evidence
-from llpfast.models.default.link import by_class, outputs
 from llpfast.models.default.refinement import refine
-from llpfast.models.default.spectrum import Spectrum, find_spectrum
+from llpfast.models.default.spectrum import find_spectrum
 from llpfast.models.default.stacking import stack
 from llpfast.models.default.targets import find_targets
-
-# The spectrum depends on the rows alone, so folds that share prepared data share it too.
-_SPECTRA: WeakKeyDictionary[Data, tuple[int, Spectrum]] = WeakKeyDictionary()
-
-
-def _spectrum(data: Data, ordered: Data, seed: int, n_threads: int | None) -> Spectrum:
-    if data not in _SPECTRA or _SPECTRA[data][0] != seed:
-        _SPECTRA[data] = seed, find_spectrum(ordered, seed, n_threads)
-    return _SPECTRA[data][1]
 
 
 class LLPClassifier(BagClassifier):
@@ -62,11 +52,10 @@ class LLPClassifier(BagClassifier):
     """
 
     uses_all_rows = True
-    _calibrated = True
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "class_shares": [Mapping, "array-like", None],
-        "count_likelihood": ["boolean"],
-        "random_state": ["random_state"],
+    is_calibrated = True
+    rules: ClassVar = {
+        "count_likelihood": BOOLEAN,
+        "random_state": SEED,
     }
 
     def __init__(
@@ -88,13 +77,17 @@ class LLPClassifier(BagClassifier):
         seed = int(check_random_state(self.random_state).randint(2**31))
         given, (data, columns) = data, data.for_solver(fewer=False)
         with serial_blas():
-            spectrum = _spectrum(given, data, seed, self.n_threads)
+            if ("spectrum", seed) not in given.cache:
+                given.cache["spectrum", seed] = find_spectrum(data, seed, self.n_threads)
+            spectrum = given.cache["spectrum", seed]
             targets = find_targets(data, bags, spectrum)
             evidence = weigh_evidence(data, spectrum, targets)
             mixed = stack(data, spectrum, targets, evidence)
-            model, corrected, clarity = calibrate(data, spectrum, targets, evidence, mixed, stated)
-            model = refine(data, spectrum, corrected, evidence, model, clarity, self.count_likelihood, self.n_threads)
-            model, shares = finish(data, spectrum, model, clarity, stated)
+            model, corrected, separation = calibrate(data, spectrum, targets, evidence, mixed, stated)
+            model = refine(
+                data, spectrum, corrected, evidence, model, separation, self.count_likelihood, self.n_threads
+            )
+            model, shares = finish(data, spectrum, model, separation, stated)
         self._describe(data, bags)
         self.coef_ = columns.expand(model.weights).T.copy()
         self.intercept_ = model.intercept - spectrum.mean @ model.weights

@@ -1,13 +1,13 @@
 """The split of the unlabelled rows into clusters that lies nearest to what the bags suggest."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from llpfast.core.data import Block, Data
 from llpfast.core.dense import band_dot, band_tdot
 from llpfast.core.threads import map_ranges, resolve_threads
-from llpfast.models.default.link import by_class, log_odds, probabilities
+from llpfast.loss.link import by_class, log_odds, outputs, probabilities
 from llpfast.models.default.spectrum import Spectrum
 from llpfast.models.default.targets import draws_from
 
@@ -23,33 +23,39 @@ MAX_SEPARATION = 0.85
 SAME_CLUSTERS = 0.95
 
 
+@dataclass(frozen=True)
+class SampledBlock(Block):
+    points: np.ndarray
+
+
 def _attach_points(block: Block, spectrum: Spectrum, rate: float, k: int) -> Block:
     """A sample of the rows' components, scaled to one length: a long text is no surer than a short one."""
     chosen = draws_from(block.X.dot(spectrum.probe) - spectrum.mean @ spectrum.probe) < rate
     points = np.ascontiguousarray(spectrum.project(block, lambda rows: rows[chosen])[:, :k], np.float32)
     points /= np.sqrt(np.einsum("ij,ij->i", points, points)[:, None] / k) + 1e-6
-    return replace(block, attached=points)
+    return SampledBlock(block.X, block.members, block.rows, points)
 
 
-def _moments(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    points = block.attached
+def _moments(block: SampledBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    points = block.points
     return np.array(len(points)), points.sum(axis=0, dtype=np.float64), (points.T @ points).astype(np.float64)
 
 
-def _assign(block: Block, weights: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, ...]:
+def _assign(block: SampledBlock, weights: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, ...]:
     """The E step for several runs at once: `weights` is (runs, outputs, components)."""
     directions, offsets = (part.reshape(intercepts.size, -1).astype(np.float32) for part in (weights, intercepts))
 
     def sums(start: int, stop: int) -> np.ndarray:
-        points = block.attached[start:stop]
+        points = block.points[start:stop]
         scores = band_dot(points, directions.T, np.empty((len(points), len(directions)), np.float32))
-        scores = np.add(scores.T, offsets, order="C").reshape(*intercepts.shape, -1)
-        assigned = probabilities(scores, axis=1).reshape(intercepts.size, -1)
+        scores += offsets.T
+        assigned = outputs(probabilities(scores.reshape(-1, intercepts.shape[1]), n_threads=1))
+        assigned = np.ascontiguousarray(assigned.reshape(scores.shape).T)
         moments = band_tdot(points, assigned.T).T
         return np.column_stack([assigned.sum(axis=1), np.einsum("ij,ij->i", assigned, assigned), moments])
 
-    n_threads = resolve_threads(block.X.n_threads, block.attached.size // 4)
-    totals = np.sum(map_ranges(sums, len(block.attached), n_threads, n_threads), axis=0)
+    n_threads = resolve_threads(block.X.n_threads, block.points.size // 4)
+    totals = np.sum(map_ranges(sums, len(block.points), n_threads, n_threads), axis=0)
     mass, squares = totals[:, :2].T.reshape(2, *intercepts.shape)
     return mass, mass - squares, totals[:, 2:]
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from llpfast.core.data import Block, Data
-from llpfast.models.default.link import by_class, outputs
+from llpfast.loss.link import by_class, outputs
 from llpfast.models.default.spectrum import Spectrum
 from llpfast.models.default.targets import Targets
+from llpfast.models.noise import Regression
 
 # More bags of one source than this add little to a regression on so few components.
 MAX_BAGS = 3000
@@ -109,30 +110,15 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
     counted = np.bincount(sources, targets.counted[sample], n_sources) > 0
     start = np.append([-0.5, -1.5, -1.5], np.where(counted, -4.0, -3.0))
     stiffness = np.append([4, 0.1, 0.1], np.where(counted, 0.01, 0.5))
-
-    def variances(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = unit * np.exp(logs)
-        return to_errors @ values + vagueness / weights, to_prior @ values + fixed_prior
-
-    def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        errors, prior = variances(logs)
-        whitened = design / np.sqrt(errors)[:, None]
-        factor = linalg.cholesky(whitened.T @ whitened + np.diag(1 / prior), lower=True)
-        root = linalg.lapack.dtrtri(factor, lower=1)[0]
-        mean = root.T @ (root @ (design.T @ (scatter / errors[:, None])))
-        residuals, norms = np.square(scatter - design @ mean).sum(axis=1), np.square(mean).sum(axis=1)
-        value = n_free * (2 * np.log(factor.diagonal()).sum() + np.log(prior).sum() + np.log(errors).sum())
-        value += residuals @ (1 / errors) + norms @ (1 / prior) + stiffness @ (logs - start) ** 2
-        by_error = (n_free * (1 - np.square(whitened @ root.T).sum(axis=1)) - residuals / errors) / errors
-        by_prior = (n_free - (n_free * np.square(root).sum(axis=0) + norms) / prior) / prior
-        slopes = (by_error @ to_errors + by_prior @ to_prior) * unit * np.exp(logs)
-        return value, slopes + 2 * stiffness * (logs - start)
-
     bounds = [(-3, 0.5), (-10, 5), (-10, 5), *[(-14, 2)] * n_sources]
-    options = {"ftol": 1e-9, "gtol": 1e-2, "maxiter": 60}
-    logs = optimize.minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    noise = unit * np.exp(logs[3:]) * indicators.any(axis=0)
+    regression = Regression(
+        design, scatter, unit * to_errors, vagueness / weights, unit * to_prior, fixed_prior, n_free
+    )
+    components = regression.fit(start, stiffness, bounds)
+    noise = unit * components[3:] * indicators.any(axis=0)
     likeness = np.array([_likeness(means[own], sizes[own], n_free) for own in indicators.T])
     spreads = np.bincount(sources, np.square(centred).mean(axis=1), n_sources)
     reliability = np.maximum(1 - noise * np.bincount(sources, minlength=n_sources) / (spreads + 1e-12), 1e-3)
-    return Evidence(sample, means, design, centred, *variances(logs), noise, reliability, likeness, unit)
+    return Evidence(
+        sample, means, design, centred, *regression.variances(components), noise, reliability, likeness, unit
+    )

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from llpfast.core.data import Block, Data
+from llpfast.core.data import Data
+from llpfast.models.default.scores import ScoredBlock
 from llpfast.models.default.spectrum import Spectrum
 
 # Kurtosis less squared skewness is 3 for a bell and 1 for two points. Clarity grows between these values.
@@ -11,8 +12,8 @@ DOUBTFUL, CLEAR = 2.8, 2.5
 MAX_COLUMN_SHARE = 0.4
 
 
-def _powers(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    scores = block.attached[:, 0]
+def _powers(block: ScoredBlock) -> tuple[np.ndarray, np.ndarray]:
+    scores = block.scores[:, 0]
     return np.vander(scores, 5, increasing=True).sum(axis=0), block.X.tdot(scores)
 
 

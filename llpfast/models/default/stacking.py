@@ -1,15 +1,16 @@
 """The candidate directions, mixed by how well they predict held-out bags."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, optimize
 
 from llpfast.core.data import Block, Data
+from llpfast.core.folds import hold_out
 from llpfast.models.default.candidates import CLUSTERS, Candidates
 from llpfast.models.default.evidence import Evidence
-from llpfast.models.default.link import Model
 from llpfast.models.default.modes import two_modes
+from llpfast.models.default.scores import Model
 from llpfast.models.default.spectrum import Spectrum
 from llpfast.models.default.targets import Targets
 
@@ -35,8 +36,13 @@ class Stack:
     significance: float  # the t statistic of its correlation with held-out shares
 
 
+@dataclass(frozen=True)
+class LeveragedBlock(Block):
+    leverage: np.ndarray  # (rows, term candidates): squared X @ gains
+
+
 def _attach_own(block: Block, gains: np.ndarray) -> Block:
-    return replace(block, attached=block.X.squared().dot(gains))
+    return LeveragedBlock(block.X, block.members, block.rows, block.X.squared().dot(gains))
 
 
 def _score(
@@ -45,14 +51,14 @@ def _score(
     """The candidates' sums in these bags, and their products over all rows; no row sees its own bags' shares."""
     scores = block.X.dot(candidates.reshape(len(candidates), -1)).reshape(-1, *centres.shape)
     scores -= centres
-    if block.attached is not None:
-        scores[:, -block.attached.shape[1] :] -= block.attached[:, :, None] * block.members.spread(pulls)[:, None]
+    if isinstance(block, LeveragedBlock):
+        scores[:, -block.leverage.shape[1] :] -= block.leverage[:, :, None] * block.members.spread(pulls)[:, None]
     sums = block.members.membership[:, index].T @ scores.reshape(len(scores), -1)
     return sums.astype(np.float64), np.tensordot(scores, scores, ([0, 2], [0, 2])).astype(np.float64)
 
 
 def _mix(
-    design: np.ndarray, wanted: np.ndarray, correlations: np.ndarray, class_variance: float, clarity: float
+    design: np.ndarray, wanted: np.ndarray, correlations: np.ndarray, class_variance: float, separation: float
 ) -> np.ndarray:
     """Non-negative ridge regression, scaled so that the mixed score has variance one."""
 
@@ -68,7 +74,7 @@ def _mix(
 
     agreement = np.interp(correlations[CLUSTERS] @ solve(correlations), AGREEMENT, (0, 1))
     rivals = np.diag(np.arange(len(correlations)) != CLUSTERS)
-    return solve(correlations + rivals * RIVALS_STIFFNESS * clarity * agreement)
+    return solve(correlations + rivals * RIVALS_STIFFNESS * separation * agreement)
 
 
 def _hold_out(candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +82,9 @@ def _hold_out(candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
     data, targets, sample = candidates.data, candidates.targets, candidates.evidence.sample
     scored = data.map(_attach_own, candidates.gains) if candidates.gains.size else data
     folds, places, means, covariances = targets.folds[sample], [], [], []
-    for run, fold in enumerate(candidates.held_out):
-        (directions, pulls), held = candidates(run), sample[folds == fold]
+    runs = candidates.held_out.tolist()
+    for own, (directions, pulls) in hold_out(folds, lambda fold: candidates(runs.index(fold)), "Mixing directions"):
+        held = sample[own]
         centres = np.tensordot(candidates.spectrum.mean.astype(directions.dtype), directions, 1)
         sums, products = scored.total(_score, directions, centres, pulls, targets.index[held])
         places.append(held)
@@ -97,13 +104,15 @@ def stack(data: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence) 
         (values - np.average(values, axis=0, weights=weights)).T * np.sqrt(weights) for values in (means, shares)
     )
     design, wanted = design.swapaxes(1, 2).reshape(-1, len(units)) / units, wanted.ravel()
-    clarity = 0.0
+    separation = 0.0
     if shares.shape[1] == 1:
         clusters = Model(full[:, CLUSTERS].astype(np.float64), np.zeros(1))
-        clarity = two_modes(clusters.attach(data, spectrum.mean), spectrum)[0]
-        clarity *= data.n_rows**2 / (data.n_rows**2 + FEW_ROWS**2)
+        separation = two_modes(clusters.score(data, spectrum.mean), spectrum)[0]
+        separation *= data.n_rows**2 / (data.n_rows**2 + FEW_ROWS**2)
     class_variance = evidence.row_variance * shares.shape[1]
-    mix = _mix(design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance, clarity)
+    mix = _mix(
+        design, wanted, products / np.outer(units, units) + 1e-3 * np.eye(len(units)), class_variance, separation
+    )
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted = design @ mix

@@ -1,16 +1,18 @@
 """The bags that count, with folds that their contents alone decide."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from llpfast.bags import Bags
 from llpfast.core.data import Block, Data
-from llpfast.models.default.link import by_class, outputs
+from llpfast.core.folds import deal
+from llpfast.loss.link import by_class, outputs
+from llpfast.loss.proportions import Stated
 from llpfast.models.default.spectrum import Spectrum
 
 N_FOLDS = 5
-# Up to this many bags are dealt into even folds.
 FEW_BAGS = 256
 
 
@@ -36,13 +38,13 @@ class Targets:
         out[self.index] = values
         return out
 
-    @property
+    @cached_property
     def folds(self) -> np.ndarray:
-        return (self.draws * N_FOLDS).astype(int)
+        return deal(np.argsort(self.draws, kind="stable"), len(self.draws), N_FOLDS)
 
     def sample(self, limit: int) -> np.ndarray:
         """The positions of about `limit` bags of each source, or of all that it has."""
-        return np.flatnonzero(self.draws * N_FOLDS % 1 < limit / np.bincount(self.sources)[self.sources])
+        return np.flatnonzero(self.draws < limit / np.bincount(self.sources)[self.sources])
 
     @property
     def vagueness(self) -> np.ndarray:
@@ -51,26 +53,18 @@ class Targets:
             return np.zeros(len(self.index))
         return np.square(self.upper - self.lower).mean(axis=1) / 12
 
-    def nearest(self, means: np.ndarray) -> np.ndarray:
-        """The shares of all classes that each bag allows and that diverge least from `means`."""
-        if self.lower is None or self.upper is None:
-            return by_class(self.shares)
-        # They are `means` times one factor, cut to the ranges.
-        low, high = np.full((2, len(means), 1), [[[-40.0]], [[40.0]]])
-        for _ in range(45):
-            middle = (low + high) / 2
-            shares = np.clip(means * np.exp(middle), self.lower, self.upper)
-            short = shares.sum(axis=1, keepdims=True) < 1
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return shares
+    def stated(self, weights: np.ndarray) -> Stated:
+        """These bags for the loss, under the data's numbers."""
+        ends = (None if end is None else self.scatter(end) for end in (self.lower, self.upper))
+        return Stated(self.scatter(by_class(self.shares)), self.scatter(weights), self.scatter(self.sizes), *ends)
 
 
-def draws_from(marks: np.ndarray) -> np.ndarray:
+def draws_from(hashes: np.ndarray) -> np.ndarray:
     """Uniform draws from scores on `Spectrum.probe`. Unlike a true hash, they seldom notice rounding."""
-    return (marks + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
+    return (hashes + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
 
 
-def _marks(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _hashes(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return block.members.sizes, block.members.sum(block.X.dot(probes) - centre)
 
 
@@ -78,8 +72,8 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     """Merge repeated bags, so that a weight of two is the same as a bag given twice."""
     # The second tells any two different bags apart, even where symmetry fools the first.
     probes = np.column_stack([spectrum.probe, np.random.default_rng(0).normal(0, spectrum.scale)])
-    sizes, sums = data.total(_marks, probes, spectrum.mean @ probes)
-    marks, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
+    sizes, sums = data.total(_hashes, probes, spectrum.mean @ probes)
+    hashes, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
     index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
     index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
     ranges = [] if bags.lower is None or bags.upper is None else [bags.lower, bags.upper]
@@ -93,11 +87,9 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     groups = ~bags.is_label[index]
     if groups.any():
         weights[groups] /= max(weights[groups].mean(), 1)
-    if 2 * len(np.unique(marks[index].round(4))) < min(len(index), FEW_BAGS):
-        marks = contents
-    draws = draws_from(marks[index])
-    if len(index) <= FEW_BAGS:
-        draws = (np.unique(marks[index].round(4), return_inverse=True)[1] % N_FOLDS + draws) / N_FOLDS
+    if 2 * len(np.unique(hashes[index].round(4))) < min(len(index), FEW_BAGS):
+        hashes = contents
+    draws = draws_from(hashes[index])
     lower, upper = (bound[index] for bound in ranges) if ranges else (None, None)
     counts = bags.proportions[index] * sizes[index, None]
     inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02

@@ -1,4 +1,4 @@
-"""A rationale table laid against the training texts, so that the marks of held-out texts can be left out."""
+"""A rationale table laid against the training texts, so that the annotations of held-out texts can be left out."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,7 @@ from llpfast.rationales.table import class_codes, locate
 
 
 @dataclass(frozen=True)
-class Marks:
+class Annotations:
     """One entry for each distinct pair of phrase and class."""
 
     phrases: list[str]
@@ -22,8 +22,8 @@ class Marks:
     counts: np.ndarray
     origins: sparse.csr_array  # (n_entries, n_rows): how much of each count was marked in each row
 
-    def without(self, rows: np.ndarray) -> "Marks":
-        """The marks that there would be if nobody had read `rows`."""
+    def without(self, rows: np.ndarray) -> "Annotations":
+        """The annotations that there would be if nobody had read `rows`."""
         stays = np.ones(self.origins.shape[1])
         stays[rows] = 0
         counts = self.counts - self.origins @ (1 - stays)
@@ -31,7 +31,7 @@ class Marks:
         return replace(self, counts=counts, origins=self.origins @ sparse.diags_array(stays))
 
 
-def place_marks(table: pd.DataFrame, texts: Any) -> pd.DataFrame:
+def place_annotations(table: pd.DataFrame, texts: Any) -> pd.DataFrame:
     """Add the column ``row``: the position of each mark's text, NaN if it names none, -1 if that is absent."""
     if "text_id" not in table or texts is None:
         return table.assign(row=np.nan)
@@ -42,8 +42,8 @@ def place_marks(table: pd.DataFrame, texts: Any) -> pd.DataFrame:
     return table.assign(row=rows)
 
 
-def gather_marks(table: pd.DataFrame, found: sparse.csr_array, labels: np.ndarray, classes: Any) -> Marks:
-    """Sum up the output of `place_marks`.
+def gather_annotations(table: pd.DataFrame, found: sparse.csr_array, labels: np.ndarray, classes: Any) -> Annotations:
+    """Sum up the output of `place_annotations`.
 
     `found` has a column for each distinct term of `table`, with ones for the rows that contain it.
     `labels` holds each row's class code, or -1.
@@ -68,7 +68,7 @@ def gather_marks(table: pd.DataFrame, found: sparse.csr_array, labels: np.ndarra
     distinct = table.iloc[first]
     words, listed = distinct["words"].to_numpy(), distinct["listed"].to_numpy()
     totals = np.bincount(entries, counts, len(first)).astype(float)
-    return Marks(distinct["phrase"].tolist(), codes[first], words, listed, totals, origins)
+    return Annotations(distinct["phrase"].tolist(), codes[first], words, listed, totals, origins)
 
 
 def _wrong_ids(problem: str, ids: pd.Series) -> ValueError:

@@ -1,5 +1,6 @@
-"""The share of a class, read from the company that rows keep rather than from the stated proportions.
+"""The share of a class, from the rows rather than from the stated proportions.
 
+Fits E[bag-mates' score | own score s] = a + b sigmoid(k (s - m)), and returns the mean of that sigmoid over the rows.
 The higher a row scores, the likelier its class, and so the higher its bag-mates score. That rise levels off at both
 ends, where the class is certain. The mean lies between the two plateaus as the class's share lies between 0 and 1,
 and no bias in the stated proportions enters.
@@ -8,8 +9,9 @@ and no bias in the stated proportions enters.
 import numpy as np
 from scipy.special import expit, softmax
 
-from llpfast.core.data import Block, Data
+from llpfast.core.data import Data
 from llpfast.models.default.evidence import Evidence
+from llpfast.models.default.scores import ScoredBlock
 from llpfast.models.default.targets import Targets
 
 N_BINS = 40
@@ -24,22 +26,22 @@ ERROR_PER_LIKENESS = 2.0
 HALF_MATES = 10
 
 
-def _squares(block: Block) -> np.ndarray:
-    return np.square(block.attached).sum()
+def _squares(block: ScoredBlock) -> np.ndarray:
+    return np.square(block.scores).sum()
 
 
-def _mate_sums(block: Block, unit: float) -> np.ndarray:
-    return block.members.sum(np.tanh(block.attached[:, 0] / unit))
+def _mate_sums(block: ScoredBlock, unit: float) -> np.ndarray:
+    return block.members.sum(np.tanh(block.scores[:, 0] / unit))
 
 
-def _bins(block: Block, unit: float, by_bag: np.ndarray) -> np.ndarray:
-    scores = block.attached[:, 0] / unit
+def _bins(block: ScoredBlock, unit: float, by_bag: np.ndarray) -> np.ndarray:
+    scores = block.scores[:, 0] / unit
     weights, sums, own = block.members.spread(by_bag).T
     bins = np.minimum(expit(1.7 * scores) * N_BINS, N_BINS - 1).astype(np.intp)
     return np.stack([np.bincount(bins, v, N_BINS) for v in (None, scores, weights, sums - own * np.tanh(scores))])
 
 
-def share_from_plateaus(scored: Data, targets: Targets, evidence: Evidence, stated: np.ndarray) -> np.ndarray:
+def estimate_prevalence(scored: Data, targets: Targets, evidence: Evidence, stated: np.ndarray) -> np.ndarray:
     """The posterior share of the second of two classes, given centred scores and a prior's mean and variance."""
     unit = np.sqrt(scored.total(_squares) / scored.n_rows)
     mates = np.maximum(targets.sizes - 1, 1)

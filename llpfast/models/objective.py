@@ -1,28 +1,36 @@
-"""The objective of label regularisation, with bag bias, factors and softmax as parts to switch on."""
+"""The one objective of every linear model, with bag bias, factors and a Gaussian prior as parts to switch on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from llpfast.core.checks import check_parameter_count
-from llpfast.core.data import Block, Data, Keyed
+from llpfast.core.columns import ColumnMap
+from llpfast.core.data import Block, Data
 from llpfast.core.kernels import kernels
-from llpfast.core.losses import BagLoss
 from llpfast.core.precision import MIN_SINGLE_SIZE, MIN_SINGLE_VALUES
+from llpfast.core.solver import Iterate, minimize
 from llpfast.core.threads import resolve_threads
-
-# By item size. A sum of probabilities below this is close to the kernel's floor, and is redone as a log-sum-exp.
-UNDERFLOW = {4: 1e-11, 8: 1e-250}
+from llpfast.loss import BagLoss
+from llpfast.loss.passes import Scorer
 
 
 @dataclass(frozen=True)
-class Parameters(Keyed):
+class Parameters(Scorer):
     """A model with C outputs and H factors each, as in Ardehaly and Culotta's Eq. 15."""
 
     weights: np.ndarray  # (n_features, C + C H): theta and F side by side, so that one product serves both
-    intercept: np.ndarray  # (C,)
-    per_bag: np.ndarray  # (n_bags, C + C H): b and M; without bag bias, M alone
-    softmax: bool
+
+    def scores(self, block: Block) -> np.ndarray:
+        # Most fits start from zero, and any other weights show it in their first rows.
+        if not (self.weights[:64].any() or self.weights.any()):
+            return np.zeros((block.X.shape[0], self.weights.shape[1]), self.weights.dtype)
+        return block.X.dot(self.weights)
+
+    def backward(self, block: Block, gradient: np.ndarray) -> np.ndarray:
+        return block.X.tdot(gradient)
 
     @property
     def bias(self) -> np.ndarray:
@@ -37,41 +45,35 @@ class Parameters(Keyed):
         return self.per_bag.shape[1] - self.weights.shape[1] + len(self.intercept)
 
 
-def _take_scores(block: Block, model: Parameters) -> np.ndarray:
-    """The backward pass takes over the forward pass's row scores, if the block still has them."""
-    key, scores = block.memo.pop("scores", (None, None))
-    if key == model.key:
-        return scores
-    # Most fits start from zero, and any other weights show it in their first rows.
-    if not (model.weights[:64].any() or model.weights.any()):
-        return np.zeros((block.X.shape[0], model.weights.shape[1]), model.weights.dtype)
-    return block.X.dot(model.weights)
+@dataclass(frozen=True)
+class Prior:
+    """theta = mean + deviations * u + loadings @ v, where the penalty falls on u and v in place of theta."""
 
+    deviations: np.ndarray  # (n_features, C) or (n_features, 1)
+    mean: np.ndarray | float = 0.0
+    loadings: np.ndarray | None = None  # (n_features, k)
 
-def _bag_pass(block: Block, model: Parameters, scores: np.ndarray) -> kernels.BagPass:
-    n_threads = resolve_threads(block.X.n_threads, 8 * len(block.members.row_bags) * scores.shape[1])
-    return kernels.BagPass(block.members, scores, model.intercept, model.per_bag, model.softmax, n_threads)
+    def weights(self, x: np.ndarray) -> np.ndarray:
+        own, shared = np.split(x, [len(self.deviations)])
+        weights = np.multiply(self.deviations, own, dtype=x.dtype)
+        weights += self.mean
+        if self.loadings is not None:
+            weights += self.loadings @ shared
+        return weights
 
-
-def _forward(block: Block, model: Parameters, shift: np.ndarray | None, peaks: bool) -> np.ndarray:
-    scores = _take_scores(block, model)
-    sums = _bag_pass(block, model, scores).forward(shift, peaks)
-    block.memo["scores"] = model.key, scores
-    return sums
-
-
-def _backward(block: Block, model: Parameters, slopes: np.ndarray, shift: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    residuals = _take_scores(block, model)
-    by_intercept, by_bag = _bag_pass(block, model, residuals).backward(slopes, shift)
-    return block.X.tdot(residuals), by_bag, by_intercept
+    def backward(self, by_weight: np.ndarray, out: np.ndarray) -> np.ndarray:
+        np.multiply(self.deviations, by_weight, out=out[: len(by_weight)])
+        if self.loadings is not None:
+            out[len(by_weight) :] = self.loadings.T @ by_weight
+        return out
 
 
 def _precision(block: Block) -> np.ndarray:
     return np.array([block.X.n_values, not block.X.suits_single])
 
 
-class BagObjective:
-    """loss(bag sums) + alpha / 2 |parameters|^2 (Eq. 9), as a function of one vector x.
+class LinearObjective:
+    """loss(scores) + alpha / 2 |parameters|^2 (Eq. 9), as a function of one vector x.
 
     It computes in the precision of x, but for the bags' sums and the loss, which are float64.
 
@@ -79,12 +81,12 @@ class BagObjective:
     ----------
     data : Data
     loss : BagLoss
-    n_outputs : int
-        1 for two classes, else the number of classes.
     alpha : float
         The penalty; the intercept has none.
-    softmax, fit_intercept, bag_bias, n_factors
-        The parts of the model. Without `softmax`, each output is a sigmoid.
+    fit_intercept, bag_bias, n_factors
+        The parts of the model.
+    prior : Prior, optional
+        For a model without bag bias or factors, in place of `scale`. The columns then keep their order.
     scale, centre : ndarray of shape (n_features,), optional
         Coordinates for the solver: x holds theta / scale, and the intercept of columns less their `centre`.
         They change the solver's path and not the objective.
@@ -102,13 +104,12 @@ class BagObjective:
         self,
         data: Data,
         loss: BagLoss,
-        n_outputs: int = 1,
         alpha: float = 0.0,
         *,
-        softmax: bool = False,
         fit_intercept: bool = True,
         bag_bias: bool = False,
         n_factors: int = 0,
+        prior: Prior | None = None,
         scale: np.ndarray | None = None,
         centre: np.ndarray | None = None,
         bag_weights: np.ndarray | None = None,
@@ -116,21 +117,22 @@ class BagObjective:
         from_zero: bool = False,
         n_threads: int | None = None,
     ) -> None:
-        self.loss, self.n_outputs, self.alpha = loss, n_outputs, alpha
-        self.softmax, self.fit_intercept = softmax, fit_intercept
+        self.loss, self.alpha, self.fit_intercept, self.prior = loss, alpha, fit_intercept, prior
+        self.n_outputs = n_outputs = loss.n_outputs
         self.width, self.n_features = n_outputs * (1 + n_factors), data.n_features
         by_column = np.repeat(stiffness, [n_outputs * bag_bias, n_outputs * n_factors])
         check_parameter_count(data.n_features * self.width + data.n_bags * len(by_column) + n_outputs * fit_intercept)
-        self.data, self.columns = data.for_solver(from_zero)
+        self.data, self.columns = (data, ColumnMap()) if prior else data.for_solver(from_zero)
         if self.columns.weights is not None and scale is not None:
             moved = (scale != 1) | (False if centre is None else centre != 0)
             if (self.columns.weights[moved] != 1).any():  # columns that are merged must be treated alike
                 self.data, self.columns = data.for_solver(False)
         self.scale, self.centre = self.columns.restrict(scale), self.columns.restrict(centre if fit_intercept else None)
-        self.n_weights = self.data.n_features * self.width
+        n_shared = 0 if prior is None or prior.loadings is None else prior.loadings.shape[1]
+        self.n_weights = (self.data.n_features + n_shared) * self.width
         self.n_penalised = self.n_weights + data.n_bags * len(by_column)
         self.size = self.n_penalised + n_outputs * fit_intercept
-        self.n_threads = resolve_threads(n_threads, self.size)
+        self.requested_threads, self.n_threads = n_threads, resolve_threads(n_threads, self.size)
         n_values, n_unsuited = data.total(_precision)
         large = n_values >= MIN_SINGLE_VALUES or (data.n_rows + data.n_features) * self.width >= MIN_SINGLE_SIZE
         self.dtype = np.float32 if large and not n_unsuited else np.float64
@@ -154,13 +156,15 @@ class BagObjective:
     def _parameters(self, x: np.ndarray) -> Parameters:
         weights, per_bag, own = self._split(x)
         intercept = own.astype(np.float64) if self.fit_intercept else np.zeros(self.n_outputs)
+        if self.prior is not None:
+            weights = self.prior.weights(weights)
         if self.scale is not None:
             weights = np.multiply(weights, self.scale[:, None], dtype=x.dtype)
         if self.centre is not None:
             intercept -= self.centre @ weights[:, : self.n_outputs]
         if self.bag_scale is not None:
             per_bag = np.multiply(per_bag, self.bag_scale, dtype=x.dtype)
-        return Parameters(weights, intercept, per_bag, self.softmax)
+        return Parameters(intercept, per_bag, weights)
 
     def _unscale_bags(self, x: np.ndarray) -> np.ndarray:
         if self.bag_scale is not None:
@@ -195,20 +199,26 @@ class BagObjective:
         self._split(bounds)[0][:] /= largest[:, None]
         return bounds
 
-    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        model, shift = self._parameters(x), None
-        sums = self.data.total(_forward, model, shift, False)
-        value, slopes = self.loss(sums, shift)
-        if sums.min() < UNDERFLOW[x.itemsize] and slopes[sums < UNDERFLOW[x.itemsize]].any():
-            shift = self.data.total(_forward, model, None, True, merge=np.maximum)
-            value, slopes = self.loss(self.data.total(_forward, model, shift, False), shift)
-        by_weight, by_bag, by_intercept = self.data.total(_backward, model, slopes, shift)
+    def solve(
+        self, start: np.ndarray, max_iter: int, tol: float = 0.0, callback: Callable[[Iterate], Any] | None = None
+    ) -> Iterate:
+        """Minimise, as `minimize` does. A callback must see every iterate, so then no checkpoint skips the search."""
+        if callback is None:
+            return self.data.solve(self, start, max_iter, self.tolerances(tol), self.requested_threads)
+        return minimize(self, start, max_iter, self.tolerances(tol), callback, self.requested_threads)
 
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        model = self._parameters(x)
+        value, by_weight, by_bag, by_intercept = self.loss.evaluate(self.data.total, model)
         gradient = np.empty(self.size, x.dtype)
         weights, per_bag, intercept = self._split(gradient)
-        value += kernels.add_ridge(
-            by_weight.ravel(), model.weights.ravel(), self.alpha, weights.ravel(), self.n_threads
-        )
+        if self.centre is not None:
+            by_weight = by_weight.copy()
+            by_weight[:, : self.n_outputs] -= np.multiply.outer(self.centre, by_intercept, dtype=x.dtype)
+        penalised = model.weights
+        if self.prior is not None:
+            by_weight, penalised = self.prior.backward(by_weight, weights), x[: self.n_weights]
+        value += kernels.add_ridge(by_weight.ravel(), penalised.ravel(), self.alpha, weights.ravel(), self.n_threads)
         if per_bag.size:
             if self.bag_scale is not None:
                 by_bag = np.multiply(by_bag, self.bag_scale, dtype=x.dtype)
@@ -216,8 +226,6 @@ class BagObjective:
             value += kernels.add_ridge(by_bag.ravel(), own, self.alpha, per_bag.ravel(), self.n_threads)
         if self.fit_intercept:
             intercept[:] = by_intercept
-        if self.centre is not None:
-            weights[:, : self.n_outputs] -= np.outer(self.centre, intercept)
         if self.scale is not None:
             weights *= self.scale[:, None]
         return value, gradient

@@ -5,6 +5,7 @@ round trip through the scheduler costs more than many of those passes.
 """
 
 import asyncio
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from threadpoolctl import threadpool_limits
 from llpfast.core.data import Keyed
 
 Merge = Callable[[Iterable[Any]], Any]
+
+# How long an actor waits for a child before it asks whether the child is at work, and then for the answer.
+CHILD_SECONDS = 60.0
 
 
 class ActorLostError(ConnectionError):
@@ -42,7 +46,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Message:
-    """A job or a result, pickled once for all receivers and without copying its arrays.
+    """A job, a result or an error, pickled once for all receivers and without copying its arrays.
 
     The receiver opens it, so that a function that a worker cannot import is an error and not a broken connection.
     """
@@ -52,68 +56,87 @@ class Message:
 
     @classmethod
     def of(cls, value: Any) -> "Message":
-        from distributed.protocol.pickle import dumps
+        from cloudpickle import dumps
 
         # Dask reads a message's first buffer to an odd address, from which it must be copied: make that a dummy.
         buffers = [np.zeros(1, np.uint8)]
-        header = dumps(value, buffer_callback=lambda buffer: buffers.append(np.frombuffer(buffer.raw(), np.uint8)))
+        header = dumps(value, 5, buffer_callback=lambda buffer: buffers.append(np.frombuffer(buffer.raw(), np.uint8)))
         return cls(header, buffers)
 
     def open(self) -> Any:
-        from distributed.protocol.pickle import loads
-
         # The kernels need aligned arrays, and NumPy sums others in another order.
         aligned = [buffer.copy() if buffer.ctypes.data % 16 else buffer for buffer in self.buffers[1:]]
-        return loads(self.header, buffers=aligned)
+        value = pickle.loads(self.header, buffers=aligned)
+        if isinstance(value, Exception):
+            raise value
+        return value
 
 
 @dataclass(frozen=True)
 class Branch:
     """An actor, and those that it passes a job on to."""
 
-    address: str
-    key: str
+    actor: Any  # Dask's handle
     children: tuple["Branch", ...] = ()
 
 
 def grow_tree(actors: Sequence[Branch], fan_out: int) -> tuple[Branch, ...]:
     """At most `fan_out` branches, in which each actor comes before its children and the order is kept."""
     runs = (actors[len(actors) * i // fan_out : len(actors) * (i + 1) // fan_out] for i in range(fan_out))
-    return tuple(Branch(run[0].address, run[0].key, grow_tree(run[1:], fan_out)) for run in runs if run)
+    return tuple(Branch(run[0].actor, grow_tree(run[1:], fan_out)) for run in runs if run)
 
 
-async def ask(rpc: Callable[[str], Any], actor: Branch, method: str, *args: Any) -> Any:
-    """Call an actor's method, with the message that a Dask `Actor` sends. An `Actor` never reports some failures."""
-    from distributed.protocol import to_serialize
-
+def send(actor: Any, method: str, *args: Any) -> Any:
+    """Start a call, and return its `ActorFuture`."""
     try:
-        reply = await rpc(actor.address).actor_execute(
-            function=method, actor=actor.key, args=list(map(to_serialize, args))
-        )
-    except (OSError, KeyError) as error:  # the second, from a worker that has restarted
-        raise ActorLostError(f"{actor.address}: {error!r}") from error
-    if reply["status"] != "OK":
-        raise reply["exception"]
-    return reply["result"].open()
+        return getattr(actor, method)(*args)
+    except RuntimeError as error:  # Dask knows already that the worker is gone
+        raise ActorLostError(str(error)) from error
+
+
+async def _pass_on(child: Branch, message: Message) -> Any:
+    """The child's result. Between workers, Dask leaves a call whose connection broke unanswered for ever."""
+    call = asyncio.ensure_future(send(child.actor, "run", message, child.children))
+    try:
+        while not (await asyncio.wait([call], timeout=CHILD_SECONDS))[0]:
+            if not await asyncio.wait_for(send(child.actor, "is_busy"), CHILD_SECONDS):
+                await asyncio.wait_for(call, CHILD_SECONDS)
+        reply = call.result()
+    except OSError as error:
+        raise ActorLostError(f"one worker cannot reach another: {error!r}") from error
+    finally:
+        call.cancel()
+    return reply.open()
 
 
 class Actor:
-    def __init__(self, n_threads: int) -> None:
+    def __init__(self, n_threads: dict[str, int]) -> None:
+        from distributed import get_worker
+
         self.held: dict[int, Any] = {}
         self.model: Keyed | None = None
+        self.n_jobs = 0
         # One thread, so that jobs keep their order. Its kernels use as many as Dask gave the worker.
-        self.executor = ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(n_threads, "openmp"))
+        limit = n_threads.get(get_worker().address, min(n_threads.values()))
+        self.executor = ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(limit, "openmp"))
 
     async def holdings(self) -> Message:
         return Message.of(await self._in_turn(lambda: list(self.held)))
 
-    async def run(self, message: Message, children: tuple[Branch, ...]) -> Message:
-        from distributed import get_worker
+    async def is_busy(self) -> bool:
+        return self.n_jobs > 0
 
-        job = message.open()
-        below = [ask(get_worker().rpc, child, "run", message, child.children) for child in children]
-        results = await asyncio.gather(self._in_turn(self._do, job), *below)
-        return Message.of(await self._in_turn(job.merge, results) if job.merge and children else results[0])
+    async def run(self, message: Message, children: tuple[Branch, ...]) -> Message:
+        self.n_jobs += 1
+        try:
+            job = message.open()
+            below = [_pass_on(child, message) for child in children]
+            results = await asyncio.gather(self._in_turn(self._do, job), *below)
+            return Message.of(await self._in_turn(job.merge, results) if job.merge and children else results[0])
+        except Exception as error:  # if Dask carried one that the driver cannot unpickle, the call would never end
+            return Message.of(error)
+        finally:
+            self.n_jobs -= 1
 
     async def _in_turn(self, function: Callable[..., Any], *args: Any) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self.executor, function, *args)

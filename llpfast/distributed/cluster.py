@@ -3,21 +3,21 @@
 The actors and their tree are fixed at the start. Only their workers change, so a loss leaves every sum in its order.
 """
 
-import asyncio
+import copy
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 from llpfast.core.data import Keyed
-from llpfast.distributed.actor import Actor, ActorLostError, Branch, Job, Merge, Message, SameModel, ask, grow_tree
+from llpfast.distributed.actor import Actor, ActorLostError, Branch, Job, Merge, Message, SameModel, grow_tree, send
+from llpfast.distributed.heartbeat import Heartbeat
 
 FAN_OUT = 4
 MAX_ATTEMPTS = 5
@@ -38,12 +38,16 @@ def connect(address: str) -> Iterator[Any]:
         raise ValueError("A cluster needs Dask: pip install 'llpfast[dask]'.") from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(
-            f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask scheduler`, "
-            "and pass the address that it prints."
-        ) from error
-    with client:
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        advice = "Start one with `dask scheduler`, and pass the address that it prints."
+        if address.startswith(("tls://", "wss://")):
+            advice += (
+                " TLS needs certificates: name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
+                "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."
+            )
+        raise ValueError(f"No Dask scheduler answers at {address!r} ({error}). {advice}") from error
+    # Reading the posts may take longer than the cluster's idle timeout.
+    with client, Heartbeat(client).working():
         yield client
 
 
@@ -86,20 +90,26 @@ class Held:
 class _Place:
     number: int
     future: Any = None  # Dask frees the actor along with this, or when the driver dies
-    branch: Branch = field(default_factory=lambda: Branch("", ""))
+    actor: Any = None
+    address: str = ""
     held: set[int] = field(default_factory=set)
 
 
 class Cluster:
-    def __init__(self, client: Any, n_actors: int) -> None:
-        self.client, self.places = client, [_Place(number) for number in range(n_actors)]
+    def __init__(self, client: Any) -> None:
+        self.client, self.heartbeat = client, Heartbeat(client)
+        finalize(self, self.heartbeat.stop)
+        with self.heartbeat.working():
+            self.places = [_Place(number) for number in range(len(wait_for_workers(client, 1, 0)))]
         self.handles: WeakSet[Held] = WeakSet()
         self.lock = threading.Lock()
         self.model_key: int | None = None
 
     def compute(self, held: Held, then: Callable[[], Any] = lambda: None) -> Any:
         """Bring `held` to every actor and return `then()`, mending whatever is lost on the way."""
-        with self.lock:
+        if self.client.status != "running":
+            raise ValueError("The Dask client that holds these rows is closed. Use them inside its `with` block.")
+        with self.lock, self.heartbeat.working():
             self.handles.add(held)
             for attempt in range(MAX_ATTEMPTS):
                 try:
@@ -140,76 +150,91 @@ class Cluster:
                 self._broadcast(job(step.args), places)
             else:
                 jobs = [job((*step.args, *step.own(place.number))) for place in places]
-                self._call(
-                    [(place.branch, "run", Message.of(own), ()) for place, own in zip(places, jobs, strict=True)],
-                    places,
-                )
+                self._call([(p.actor, "run", Message.of(own), ()) for p, own in zip(places, jobs, strict=True)], places)
             for place in places:
                 place.held = place.held & self._live() | {step.name}
 
     def _broadcast(self, job: Job, places: Sequence[_Place]) -> list[Any]:
-        message, tree = Message.of(job), grow_tree([place.branch for place in places], FAN_OUT)
-        results = self._call([(branch, "run", message, branch.children) for branch in tree], places)
+        message, tree = Message.of(job), grow_tree([Branch(place.actor) for place in places], FAN_OUT)
+        results = self._call([(branch.actor, "run", message, branch.children) for branch in tree], places)
         for place in places:
             place.held &= job.keep
         return results
 
-    def _call(self, calls: Sequence[tuple[Any, ...]], places: Sequence[_Place], **gathering: bool) -> list[Any]:
-        """The results of `ask`. A call to a dead worker would go on dialling, so the scheduler is asked too."""
-
-        async def gather() -> list[Any]:
-            return await asyncio.gather(*(ask(self._rpc, *call) for call in calls), **gathering)
-
-        if self.client.status != "running":
-            raise ValueError("The Dask client that holds these rows is closed. Use them inside its `with` block.")
-        future = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+    def _call(self, calls: Sequence[tuple[Any, ...]], places: Sequence[_Place]) -> list[Any]:
+        """The results of `send(*call)`, for calls that involve `places`."""
+        # Dask's default relays every call through the scheduler, which costs two more copies of each gradient.
+        by_default = self.client.direct_to_workers is None
+        if by_default:
+            self.client.direct_to_workers = True
         try:
-            while futures.wait([future], POLL_SECONDS).not_done:
-                self._check_alive(places)
-            return future.result()
+            return [self._wait(reply, places).open() for reply in [send(*call) for call in calls]]
         finally:
-            future.cancel()
+            if by_default:
+                self.client.direct_to_workers = None
 
-    def _rpc(self, address: str) -> Any:
-        from distributed.actor import ProxyRPC
+    def _wait(self, reply: Any, places: Sequence[_Place]) -> Message:
+        """A call to a dead worker may never end, so the scheduler is asked meanwhile."""
+        while True:
+            try:
+                return reply.result(POLL_SECONDS)
+            except TimeoutError:
+                if lost := self._lost(places):
+                    raise ActorLostError(f"{lost[0].address} has left the cluster") from None
+            except (OSError, RuntimeError) as error:
+                raise ActorLostError(str(error)) from error
 
-        direct = self.client.direct_to_workers is not False
-        return self.client.rpc(address) if direct else ProxyRPC(self.client.scheduler, address)
-
-    def _check_alive(self, places: Sequence[_Place]) -> None:
-        if gone := {place.branch.address for place in places} - workers_of(self.client).keys():
-            raise ActorLostError(f"{min(gone)} has left the cluster")
+    def _lost(self, places: Sequence[_Place]) -> list[_Place]:
+        workers = workers_of(self.client)
+        return [place for place in places if place.address not in workers or place.future.status != "finished"]
 
     def _take_stock(self) -> None:
         self.model_key = None
-        workers = workers_of(self.client)
-        asked = [place for place in self.places if place.future and place.branch.address in workers]
-        answers = self._call([(place.branch, "holdings") for place in asked], asked, return_exceptions=True)
-        holdings = {place: names for place, names in zip(asked, answers, strict=True) if isinstance(names, list)}
-        for place in self.places:
-            place.future, place.held = (place.future, set(holdings[place])) if place in holdings else (None, set())
+        for place in filter(lambda place: place.actor is not None, self.places):
+            try:
+                place.held = set(self._call([(place.actor, "holdings")], [place])[0])
+            except ActorLostError:
+                place.future, place.actor, place.held = None, None, set()
 
     def _start_actors(self) -> None:
         """Start each missing actor, on the worker that has the fewest."""
-        empty = [place for place in self.places if place.future is None]
+        empty = [place for place in self.places if place.actor is None]
         if not empty:
             return
+        load = Counter(place.address for place in self.places if place.actor is not None)
+        self.heartbeat.workers = list(load)
         workers = wait_for_workers(self.client, len(self.places), RESTART_SECONDS)
-        load = Counter(place.branch.address for place in self.places if place.future)
         for place in empty:
             address = min(sorted(workers), key=load.__getitem__)
             load[address] += 1
-            place.future = self.client.submit(Actor, workers[address], actor=True, workers=[address], pure=False)
-            place.branch = Branch(address, place.future.key)
+            # If that worker is paused for lack of memory, the scheduler picks another.
+            where = {"workers": [address], "allow_other_workers": True}
+            place.future = self.client.submit(Actor, workers, actor=True, pure=False, **where)
+        self.heartbeat.workers = list(load)
+        deadline = time.monotonic() + CONNECT_SECONDS
         for place in empty:
-            while not place.future.done():
-                self._check_alive(empty)
-                time.sleep(0.01)
-            if place.future.status == "error":
-                raise ValueError(
-                    f"The worker at {place.branch.address} cannot run llpfast ({place.future.exception()!r}). "
-                    "Install the same version on the scheduler and every worker."
+            self._await_start(place, deadline)
+        self.heartbeat.workers = list({place.address for place in self.places})
+
+    def _await_start(self, place: _Place, deadline: float) -> None:
+        while not place.future.done():
+            if time.monotonic() > deadline:
+                place.future = None
+                raise ConnectionError(
+                    f"No worker took up the rows in {CONNECT_SECONDS} seconds: they are paused for lack of memory, "
+                    "or busy with other tasks. Add workers, raise their memory limit, or free what they hold."
                 )
+            time.sleep(0.01)
+        addresses = self.client.who_has([place.future]).get(place.future.key)
+        if place.future.status == "error" and not isinstance(error := place.future.exception(), RuntimeError):
+            raise ValueError(
+                f"A worker cannot run llpfast ({error!r}). Install the same version on the scheduler and every worker."
+            )
+        if not addresses:
+            raise ActorLostError("a worker left as its actor started")
+        # A handle binds itself to the current client when it is made, and ours need not be the default one.
+        with self.client.as_current():
+            place.address, place.actor = addresses[0], copy.copy(place.future.result())
 
 
 def workers_of(client: Any) -> dict[str, int]:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import llpfast
 from llpfast.core.data import Block, Data
-from llpfast.distributed.cluster import Cluster, Held, wait_for_workers
+from llpfast.distributed.cluster import Cluster, Held
 from llpfast.io.store import FeatureStore, parts, shards
 from llpfast.io.store.checkpoints import digest
 from llpfast.text import TextFeatures
@@ -87,14 +87,15 @@ def distribute(
     """
     if not hasattr(client, "nthreads") or client.asynchronous:
         raise TypeError(f"client must be a synchronous distributed.Client; got {client!r:.80}.")
-    n_workers = len(wait_for_workers(client, 1, 0))
     stored = isinstance(X, FeatureStore)
     if stored and features is not None:
         raise ValueError("A FeatureStore is tokenised already. Leave features out.")
-    pieces = X.matrices if stored else parts.split(X, features, shard_size, n_workers)
-    n_actors = min(n_workers, len(pieces))
+    cluster = Cluster(client)
+    pieces = X.matrices if stored else parts.split(X, features, shard_size, len(cluster.places))
+    del cluster.places[len(pieces) :]
+    n_actors = len(cluster.places)
 
-    held = Held(Cluster(client, n_actors)).then(_start, llpfast.__version__)
+    held = Held(cluster).then(_start, llpfast.__version__)
     for first in range(0, len(pieces), n_actors):
         held = held.then(_receive, own=partial(_deal, pieces, first))
     if features is not None:

@@ -37,9 +37,9 @@ def wait_until(condition):
 def test_the_tree_is_shallow_and_keeps_the_order(n):
     def walk(branches, depth):
         assert len(branches) <= 4
-        return [pair for branch in branches for pair in [(branch.key, depth), *walk(branch.children, depth + 1)]]
+        return [pair for branch in branches for pair in [(branch.actor, depth), *walk(branch.children, depth + 1)]]
 
-    keys, depths = zip(*walk(actor.grow_tree([actor.Branch("", str(i)) for i in range(n)], 4), 1), strict=True)
+    keys, depths = zip(*walk(actor.grow_tree([actor.Branch(str(i)) for i in range(n)], 4), 1), strict=True)
     assert keys == tuple(map(str, range(n)))
     assert max(depths) == {1: 1, 4: 1, 5: 2, 21: 3, 100: 4}[n]
 

@@ -19,3 +19,4 @@ from .rationales import RationaleClassifier as RationaleClassifier
 from .text import TextFeatures as TextFeatures
 
 __version__: str
+_OPENMP_PROCESS: int | None

@@ -11,13 +11,13 @@ from typing import TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from llpfast import _OPENMP_PROCESS
 from llpfast._runtime import openmp_threads, parallel_for
 
 T = TypeVar("T")
 
 # A thread is not worth waking for fewer elementary steps than this.
 STEPS_PER_THREAD = 125_000
-_IMPORTING_PROCESS = os.getpid()
 _LIMITING = threading.Lock()
 os.register_at_fork(before=_LIMITING.acquire, after_in_parent=_LIMITING.release, after_in_child=_LIMITING.release)
 
@@ -34,8 +34,7 @@ def resolve_threads(n_threads: int | None = None, work: int | None = None) -> in
     """
     if n_threads is not None and (not isinstance(n_threads, Integral) or (n_threads < 1 and n_threads != -1)):
         raise ValueError(f"n_threads must be a positive integer, or None for all cores; got {n_threads!r}.")
-    # libgomp's thread pool does not survive a fork: a child that asks for it hangs.
-    if os.getpid() != _IMPORTING_PROCESS:
+    if os.getpid() != _OPENMP_PROCESS:
         return 1
     wanted = min(openmp_threads() if n_threads is None or n_threads == -1 else int(n_threads), _cores())
     return wanted if work is None else max(1, min(wanted, int(work // STEPS_PER_THREAD)))

@@ -3,12 +3,14 @@
 Calls to actors pass the scheduler by. It would count a fit as idle, and so close the cluster or retire its workers.
 """
 
+import logging
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 INTERVAL_SECONDS = 1.0
@@ -51,9 +53,9 @@ class Heartbeat:
             time.sleep(INTERVAL_SECONDS)
 
     def _submit(self, recent: deque[list[Any]]) -> bool:
-        seconds, places = OVERLAP * INTERVAL_SECONDS, [[address] for address in self.workers] or [None]
+        submit = partial(self.client.submit, llpfast_in_use, OVERLAP * INTERVAL_SECONDS, pure=False)
         try:
-            recent.append([self.client.submit(llpfast_in_use, seconds, workers=at, pure=False) for at in places])
+            recent.append([submit(workers=[address]) for address in self.workers] or [submit()])
         except Exception:  # the client has closed, which the fit's next call reports
             return False
         return True
@@ -62,5 +64,11 @@ class Heartbeat:
 def llpfast_in_use(seconds: float) -> None:
     from distributed import secede
 
+    logging.getLogger("distributed.worker.state_machine").addFilter(_is_worth_logging)
     secede()  # frees the thread for other tasks, and keeps the worker from being retired
     time.sleep(seconds)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A worker that closes warns of each task that it cuts short, but these lose nothing."""
+    return llpfast_in_use.__name__ not in record.getMessage()

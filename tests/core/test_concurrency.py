@@ -80,3 +80,24 @@ def test_the_other_builds_pass_the_kernel_tests(instructions):
         [sys.executable, "-m", "pytest", "-qx", *files], env=environment, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout
+
+
+# The parent runs an empty parallel region on the libgomp that the extensions are linked to.
+FORK_THEN_IMPORT = """
+import ctypes, os, signal, sys
+if sys.argv[1]:
+    ctypes.CDLL(sys.argv[1]).GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)
+if not (child := os.fork()):
+    signal.alarm(20)
+    from llpfast.core.threads import map_ranges, resolve_threads
+    map_ranges(max, 8, 8, resolve_threads(2))
+    os._exit(resolve_threads(2))
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="libgomp")
+@pytest.mark.parametrize("library", ["libgomp.so.1", ""])
+def test_a_child_that_is_first_to_import_has_threads_only_if_they_work(library):
+    run = subprocess.run([sys.executable, "-c", FORK_THEN_IMPORT, library])
+    assert run.returncode == (1 if library else threads.resolve_threads(2))

@@ -34,10 +34,11 @@ def local_cluster(n_workers, **options):
     """Workers in this process, which start at once, but reached through real sockets."""
     options = {"protocol": "tcp://", "host": "127.0.0.1", "processes": False, "silence_logs": 50} | options
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),  # tidying up dials a closed scheduler
         distributed.LocalCluster(
             n_workers=n_workers, threads_per_worker=1, dashboard_address="127.0.0.1:0", **options
         ) as own,
-        distributed.Client(own, set_as_default=False, timeout=2) as client,
+        distributed.Client(own, set_as_default=False) as client,
     ):
         yield own, client
 

@@ -63,7 +63,7 @@ def test_mistakes_get_a_message(inputs, capsys, monkeypatch):
 
 # Each child is forked with everything imported, and gets SIGKILL just before its n-th change to the file system.
 KILLER = """
-import os, signal, sys
+import glob, os, signal, sys
 from llpfast.cli import main
 
 def attempt(n):
@@ -79,7 +79,10 @@ def attempt(n):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 main([*sys.argv[1:], "-o", "whole.llp", "--work-dir", "other"])
-print([attempt(n) for n in (5, 8, 8, 9, 12, 14, 16, 40, 45)], file=sys.stderr)
+codes = []
+while 0 not in codes and len(glob.glob("work/_llpfast_checkpoints/*")) < 3:
+    codes.append(attempt(5 + 4 * len(codes)))
+print(set(codes), len(codes) > 5, file=sys.stderr)
 """
 
 
@@ -87,7 +90,7 @@ print([attempt(n) for n in (5, 8, 8, 9, 12, 14, 16, 40, 45)], file=sys.stderr)
 def test_a_fit_that_is_killed_again_and_again_resumes_to_the_same_file(inputs, capsys):
     command = f"{FIT} -o model.llp --work-dir work"
     killer = subprocess.run([sys.executable, "-c", KILLER, *command.split()], capture_output=True, text=True)
-    assert killer.stderr.splitlines()[-1] == str([-9] * 9), killer.stderr
+    assert killer.stderr.splitlines()[-1] == "{-9} True", killer.stderr
     assert not Path("model.llp").exists()
     assert run(f"{command} --json") == 0
     assert any("Resumed" in note for note in json.loads(capsys.readouterr().out)["notes"])

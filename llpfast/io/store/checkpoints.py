@@ -5,6 +5,7 @@ its whole question, and a changed input or setting simply finds nothing. A finis
 answers that led to it, which keeps the journal small.
 """
 
+import fcntl
 import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -21,8 +22,9 @@ import numpy as np
 from llpfast import __version__
 from llpfast.core import solver
 from llpfast.core.data import Block, Data, Keyed
-from llpfast.io.store.folders import make_private, own_path
+from llpfast.io.store.folders import lock_file, make_private, own_path
 from llpfast.io.tables.atomic import PathLike
+from llpfast.io.tables.scratch import lock, removed_if_stopped
 
 MAX_BYTES = 8 << 30
 
@@ -39,7 +41,10 @@ class Journal:
         self.path, self.n_recalled, self.n_solves = path, 0, 0
         # Bytes by key: of entries that this run has used, and of the others.
         self.used: dict[str, int] = {}
-        self.unused = {file.stem: file.stat().st_size for file in path.glob("*.npz")}
+        self.unused: dict[str, int] = {}
+        for file in path.glob("*.npz"):
+            with suppress(FileNotFoundError):  # another run may remove any entry at any time
+                self.unused[file.stem] = file.stat().st_size
         self.max_bytes = min(max_bytes, (shutil.disk_usage(path).free + sum(self.unused.values())) // 2)
 
     def recall(self, key: str) -> list[np.ndarray] | None:
@@ -63,7 +68,8 @@ class Journal:
             if needed + sum(self.unused.values()) > self.max_bytes:
                 self.forget(list(self.unused))
             try:
-                np.savez(self._file(key), *arrays, count=len(arrays))
+                with removed_if_stopped(self._file(key)):
+                    np.savez(self._file(key), *arrays, count=len(arrays))
                 self.used[key] = size
             except OSError as error:
                 self.forget([key])
@@ -174,9 +180,14 @@ def checkpoint(folder: PathLike, max_bytes: int = MAX_BYTES) -> Iterator[Journal
     if not max_bytes >= 0:
         raise ValueError(f"max_bytes must be at least 0; got {max_bytes!r}.")
     journal = Journal(own_path(folder, "checkpoints").absolute(), max_bytes)
-    token = _JOURNAL.set(journal)
-    try:
-        yield journal
-    finally:
-        _JOURNAL.reset(token)
-    journal.forget([*journal.used, *journal.unused])
+    with lock_file(journal.path) as file:
+        lock(file, fcntl.LOCK_SH)
+        token = _JOURNAL.set(journal)
+        try:
+            yield journal
+        finally:
+            _JOURNAL.reset(token)
+        journal.forget(list(journal.used))
+        with suppress(BlockingIOError):  # the other entries may be those of a run that is still going
+            lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            journal.forget(list(journal.unused))

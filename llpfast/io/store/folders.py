@@ -1,18 +1,19 @@
 """Folders that appear whole or not at all, and are reused only for the same inputs."""
 
+import fcntl
 import json
 import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
-from filelock import FileLock
-
+from llpfast.core.progress import logger
 from llpfast.io.store.mapping import Mapped, map_file
-from llpfast.io.tables.atomic import PathLike, atomic_output
+from llpfast.io.tables.atomic import PathLike, atomic_output, sync_folder
+from llpfast.io.tables.scratch import lock, remove_abandoned, removed_if_stopped, scratch_folder
 
 T = TypeVar("T")
 Manifest = dict[str, Any]
@@ -36,6 +37,13 @@ def make_private(path: Path) -> None:
         raise ValueError(
             f"Cannot work in {path.parent}: {error.strerror}. Give a folder that you can write."
         ) from error
+
+
+def lock_file(path: Path) -> IO[bytes]:
+    """Open the file whose lock stands for `path`."""
+    locks = own_path(path.parent, "locks")
+    make_private(locks)
+    return (locks / path.name).open("ab")
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
@@ -83,26 +91,53 @@ def reuse_or_build(
     """`read()` of the folder that `key` stands for, and whether it was there already.
 
     `build(draft, manifest)` fills a folder beside `path`, and adds to the manifest. What it last passed to
-    `write_manifest` comes back to it, with its files, if it was interrupted.
+    `write_manifest` comes back to it, with its files, if it was interrupted; unless the disk has no locks.
     """
-    draft, locks = path.with_name(f"{path.name}_draft"), own_path(path.parent, "locks")
-    make_private(locks)
-    with FileLock(locks / path.name):
+
+    def read_own() -> T:
+        found = read()
+        if not _manifest_for(path, key):
+            raise ValueError(f"Another run replaced {path}, on a disk without locks. Give each run its own folder.")
+        return found
+
+    with lock_file(path) as file, ExitStack() as stack:
+        try:
+            locked = lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            logger.warning("Waiting for another run, which is writing %s.", path)
+            locked = lock(file)
+        remove_abandoned(path.parent)
+        beside = path.parent if locked else stack.enter_context(scratch_folder(path.parent))
+        draft = beside / f"{path.name}_draft"
         if _manifest_for(path, key):
             with suppress(ValueError):
-                return read(), True
-        manifest = _manifest_for(draft, key)
-        if manifest is None:
-            _remove(draft)
-            make_private(draft)
-            manifest = {"key": key}
-        if "checksums" not in manifest:
+                found = read_own()
+                _remove(draft)
+                return found, True
+        _fill(draft, key, build)
+        _remove(path)
+        draft.rename(path)
+        sync_folder(path.parent)
+        return read_own(), False
+
+
+def _fill(draft: Path, key: str, build: Callable[[Path, Manifest], None]) -> None:
+    manifest = _manifest_for(draft, key)
+    if manifest is None:
+        _remove(draft)
+        make_private(draft)
+        manifest = {"key": key}
+    remove_abandoned(draft)
+    if "checksums" in manifest:
+        return
+    try:
+        with removed_if_stopped(draft, unless=draft / _MANIFEST):
             build(draft, manifest)
             files = [file for file in draft.iterdir() if file.name != _MANIFEST and file.name[0] != "."]
             write_manifest(draft, manifest | {"checksums": {file.name: _seal(file) for file in files}})
-        _remove(path)
-        draft.rename(path)
-        return read(), False
+    finally:
+        if not (draft / _MANIFEST).exists():  # nothing to resume from
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _manifest_for(path: Path, key: str) -> Manifest | None:

@@ -1,12 +1,12 @@
 """Outputs that appear whole or not at all, and never replace an input."""
 
 import os
-import secrets
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from llpfast.io.tables.permissions import create_like
+from llpfast.io.tables.scratch import scratch_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -44,7 +44,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
             raise ValueError(f"Cannot write {path}: it is read-only. Choose another output name.")
         with suppress(FileNotFoundError):
             target.stat()  # from Python 3.14, exists() hides a name that is too long
-        tempfile.TemporaryFile(dir=target.parent).close()
+        with scratch_folder(target.parent):
+            pass
     except OSError as error:
         raise ValueError(f"Cannot write {path}: {error.strerror}. Choose another output path.") from error
     return target
@@ -55,21 +56,28 @@ def _same_file(a: Path, b: Path) -> bool:
 
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[Path]:
+def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends without an error.
 
-    The temporary file is hidden, lies beside `path` and has the same suffix. A new file gets the usual
-    permissions; a replaced one keeps its own.
+    It has the same suffix, and lies in a private folder beside `path`. A new file gets the usual permissions, and a
+    replaced one keeps its own and its group; but only those who can read all `inputs` can read it.
     """
     target = check_output(path)
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
-    partial.touch(exist_ok=False)  # unlike mkstemp, this obeys the umask
-    try:
-        if target.exists():
-            shutil.copymode(target, partial)
+    with scratch_folder(target.parent) as folder:
+        partial = folder / f"partial{target.suffix}"
+        create_like(partial, target, [Path(os.path.realpath(source)) for source in inputs])
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    sync_folder(target.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename in `folder` survive a power cut, where the disk allows."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -90,7 +90,7 @@ def send(actor: Any, method: str, *args: Any) -> Any:
     """Start a call, and return its `ActorFuture`."""
     try:
         return getattr(actor, method)(*args)
-    except RuntimeError as error:  # Dask knows already that the worker is gone
+    except (RuntimeError, ValueError) as error:  # Dask knows that the worker is gone; the type varies by version
         raise ActorLostError(str(error)) from error
 
 

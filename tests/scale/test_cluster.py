@@ -1,9 +1,11 @@
+import asyncio
 import gc
 import os
 import signal
 import time
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,3 +117,13 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, people, monkeypatch, fa
     assert_array_equal(found.coef_, expected.coef_)
     assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
     client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("answers", [True, False], ids=["connection reset", "unreachable"])
+def test_a_call_between_workers_that_dask_never_answers_counts_as_lost(monkeypatch, answers):
+    monkeypatch.setattr(actor, "CHILD_SECONDS", 0.01)
+    child = SimpleNamespace(
+        run=lambda *args: asyncio.Future(), is_busy=lambda: asyncio.sleep(0, False) if answers else asyncio.Future()
+    )
+    with pytest.raises(actor.ActorLostError, match="cannot reach another"):
+        asyncio.run(actor._pass_on(actor.Branch(child), None))

@@ -5,6 +5,7 @@ from .bags import WithinBagKFold as WithinBagKFold
 from .core.progress import show_progress as show_progress
 from .evaluation import estimate_share as estimate_share
 from .evaluation import validate as validate
+from .features import AutoFeatures as AutoFeatures
 from .io.model_file import load as load
 from .io.model_file import save as save
 from .loss import BagLoss as BagLoss

@@ -8,9 +8,9 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from plain_words cimport read_plain_words
-from token_rules cimport EMOJI, N_CODE_POINTS, Reader, next_account, next_token
+from token_rules cimport EMOJI, N_CODE_POINTS, Character, Reader, next_account, next_token, peek
 from word_table cimport (
-    PADDING, Buffer, Slot, WordTable, close_table, find_slot, number, open_table, reserve, spelling,
+    PADDING, Buffer, Slot, WordTable, append, close_table, find_slot, mix, number, open_table, reserve, spelling,
 )
 
 import secrets
@@ -21,6 +21,9 @@ import pyarrow as pa
 
 # Keeps crafted words from colliding in the hash table. No result depends on it.
 cdef uint64_t SEED = secrets.randbits(64) | 1
+
+cdef enum:
+    MAX_WORD_BYTES = 96  # a longer token is no word, and has no character n-grams
 
 
 cdef struct Field:
@@ -34,6 +37,7 @@ cdef struct Part:
     WordTable words
     Buffer ids  # int32
     Buffer encoded  # the current post
+    Buffer addresses  # int64: where in `ids` the domain of each e-mail address starts
     bint complete
     const int32_t* renumbering
     int64_t offset
@@ -71,6 +75,8 @@ cdef bint read_post(Part* part, Reader* r, bint accounts) noexcept nogil:
     if not reserve(&part.ids, (r.end - r.at + 2) * sizeof(int32_t)):
         return False
     cdef int32_t* out = <int32_t*>(part.ids.data + part.ids.size)
+    cdef int64_t position
+    r.in_address = False
     while r.at < r.end:
         if not accounts and r.end - r.at > 1 and r.at[0] | r.at[1] < 0x80:
             if read_plain_words(&part.words, r, &out):
@@ -79,6 +85,11 @@ cdef bint read_post(Part* part, Reader* r, bint accounts) noexcept nogil:
             out[0] = number(&part.words, r.token, r.size)
             if out[0] == 0:
                 return False
+            if r.in_address:
+                if not reserve(&part.addresses, sizeof(position)):
+                    return False
+                position, r.in_address = out - <int32_t*>part.ids.data, False
+                append(&part.addresses, &position, sizeof(position))
             out[1] = 0
             out += 1 + accounts
     out[0] = 0
@@ -207,6 +218,54 @@ cdef class Words:
             numbers[w] = look_up(&self.table, &other.table, w)
         return numbers.base
 
+    def digests(self):
+        """64 bits for each word, and 0 for word 0. Model files hold them, so they must never change."""
+        cdef uint64_t[::1] out = np.zeros(len(self), np.uint64)
+        cdef int32_t w
+        cdef int64_t i, size
+        cdef const uint8_t* text
+        cdef uint64_t code
+        for w in range(1, out.shape[0]):
+            text, code = spelling(&self.table, w, &size), 1
+            for i in range(size):
+                code = mix(code + text[i])
+            out[w] = code
+        return out.base
+
+    def character_ngrams(self, words, int n, bint add):
+        """The n-grams of "<word>" for each post of `words`, as (numbers here, each word's first).
+
+        One that is not here is added, or else left out.
+        """
+        cdef Field field = as_field(words)
+        cdef Py_ssize_t n_words = len(words.sizes), word
+        cdef int32_t[::1] ids = np.empty(words.sizes.sum() + 2 * n_words + 1, np.int32)
+        cdef int64_t[::1] starts = np.zeros(n_words + 1, np.int64)
+        cdef uint8_t text[MAX_WORD_BYTES + 2 + PADDING]
+        cdef int edges[MAX_WORD_BYTES + 3]
+        cdef int i, size, n_characters
+        cdef int64_t n_ids = 0
+        cdef Slot key
+        assert n > 0
+        for word in range(n_words):
+            if 0 < field.sizes[word] <= MAX_WORD_BYTES:
+                size = field.sizes[word] + 2
+                memcpy(text + 1, <const uint8_t*>field.addresses[word], size - 2)
+                text[0], text[size - 1], n_characters = c'<', c'>', 0
+                for i in range(size):
+                    edges[n_characters] = i
+                    n_characters += text[i] & 0xC0 != 0x80
+                edges[n_characters] = size
+                for i in range(n_characters - n + 1):
+                    size = edges[i + n] - edges[i]
+                    if add:
+                        ids[n_ids] = self.add(text + edges[i], size)
+                    else:
+                        ids[n_ids] = find_slot(&self.table, text + edges[i], size, &key).word
+                    n_ids += ids[n_ids] != 0
+            starts[word + 1] = n_ids
+        return ids.base[:n_ids], starts.base
+
     def to_arrow(self):
         ends, text = self.table.ends.data[:self.table.ends.size], self.table.text.data[:self.table.text.size]
         return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(ends), pa.py_buffer(text))
@@ -236,7 +295,7 @@ cdef Field as_field(posts) except *:
 
 
 def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cuts):
-    """Return (ids, row_starts, words); thread t reads rows cuts[t]:cuts[t + 1]."""
+    """Return (ids, row_starts, words, addresses); thread t reads rows cuts[t]:cuts[t + 1]."""
     assert kinds.shape[0] == N_CODE_POINTS
     cdef int t, n_parts = cuts.shape[0] - 1, n_fields = 1 + (accounts is not None)
     cdef Field fields[2]
@@ -265,7 +324,10 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
         for t in range(1, n_parts):
             numbers.append(words.merge(&parts[t].words))
         normal = words.normalize(&kinds[0])
+        addresses = [np.zeros(0, np.int64)]
         for t in range(n_parts):
+            if parts[t].addresses.size:
+                addresses.append(np.frombuffer(parts[t].addresses.data[:parts[t].addresses.size], np.int64) + n_ids)
             numbers[t] = normal[numbers[t]]
             renumbering = numbers[t]
             parts[t].renumbering = &renumbering[0]
@@ -274,10 +336,64 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
         ids = np.zeros(n_ids + 1, np.int32)
         for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
             copy_out(&parts[t], &ids[0], row_ends + cuts[t], cuts[t + 1] - cuts[t])
-        return ids.base, row_starts.base, words
+        return ids.base, row_starts.base, words, np.concatenate(addresses)
     finally:
         for t in range(n_parts):
             close_table(&parts[t].words)
             free(parts[t].ids.data)
             free(parts[t].encoded.data)
+            free(parts[t].addresses.data)
         free(parts)
+
+
+cdef uint64_t post_marks(Reader* r, const uint8_t* singles, const uint8_t* pairs) noexcept nogil:
+    cdef uint64_t found = 0
+    cdef uint32_t last = 0
+    cdef Character c
+    while r.at < r.end:
+        if r.at[0] >= 0x80:
+            c = peek(r, r.at)
+            found |= 1ULL << singles[c.code if c.code < 0x10000 else 0]
+            r.at += c.size
+            last = 0
+        elif r.at[0] == c':' and r.end - r.at > 2 and r.at[1] == c'/' and r.at[2] == c'/':
+            while r.at < r.end and r.at[0] > c' ':  # a link is not its writer's punctuation
+                r.at += 1
+        else:
+            found |= 1ULL << singles[r.at[0]] | 1ULL << pairs[last << 7 | r.at[0]]
+            last = r.at[0]
+            r.at += 1
+    return found
+
+
+cdef bint mark_rows(
+    const Field* field, const uint8_t* kinds, const uint8_t* singles, const uint8_t* pairs, int64_t first,
+    int64_t last, uint64_t* out,
+) noexcept nogil:
+    cdef Reader r
+    cdef Buffer encoded = Buffer(NULL, 0, 0)
+    cdef int64_t row, post
+    r.kinds = kinds
+    for row in range(first, last):
+        for post in range(field.row_starts[row], field.row_starts[row + 1]):
+            if not open_post(&r, field, post, &encoded):
+                free(encoded.data)
+                return False
+            out[row] |= post_marks(&r, singles, pairs)
+    free(encoded.data)
+    return True
+
+
+def find_marks(
+    posts, const uint8_t[::1] kinds, const uint8_t[::1] singles, const uint8_t[:, ::1] pairs, const int64_t[::1] cuts
+):
+    """For each row, the bits singles[c] of its characters c, and pairs[a, b] of its ASCII neighbours a, b."""
+    assert kinds.shape[0] == N_CODE_POINTS and singles.shape[0] == 0x10000 and pairs.shape[0] == pairs.shape[1] == 128
+    cdef int t, n_failed = 0, n_parts = cuts.shape[0] - 1
+    cdef Field field = as_field(posts)
+    cdef uint64_t[::1] out = np.zeros(cuts[n_parts] + 1, np.uint64)
+    for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+        n_failed += not mark_rows(&field, &kinds[0], &singles[0], &pairs[0, 0], cuts[t], cuts[t + 1], &out[0])
+    if n_failed:
+        raise MemoryError("Out of memory while tokenising: pass fewer rows at a time.")
+    return out.base[:cuts[n_parts]]

@@ -18,6 +18,7 @@ cdef struct Reader:
     const uint8_t* at
     const uint8_t* end
     const uint8_t* word_end  # where the last plain word stopped
+    bint in_address  # the @ of an e-mail address was passed
     int size
     uint8_t token[TOKEN_BYTES + 4]  # room to finish a character
 
@@ -171,6 +172,7 @@ cdef inline void take_tag(Reader* r, Character sign) noexcept nogil:
     cdef bint in_address = sign.kind == AT and r.at == r.word_end
     r.at += sign.size
     cdef int first = peek(r, r.at).kind
+    r.in_address |= in_address and first == LETTER
     if first in (LETTER, UNSPACED) and not in_address and after_keycap(r, r.at) == r.at:
         write(r, b"#" if sign.kind == HASH else b"@")
         # In Japanese and Chinese, the message follows a Latin handle without a space.

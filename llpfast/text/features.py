@@ -15,12 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 from llpfast.text.counts import TermCounts, in_column_order, most_frequent
 from llpfast.text.ngrams import count_ngrams
 from llpfast.text.phrases import Phrases, read_phrases
-from llpfast.text.posts import read_columns
+from llpfast.text.posts import Posts, read_columns
 from llpfast.text.tokens import Tokens, read_tokens
 from llpfast.text.word_lists import apply_mask, as_terms, check_word_list, count_also
 
 MAX_NGRAM = 10
 WEIGHTINGS = ("tfidf", "binary", "count")
+
+
+class NoTermsError(ValueError):
+    """The rows have no term in common."""
 
 
 def _is_count(value: Any) -> bool:
@@ -155,8 +159,10 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _tokens(self, X: Any) -> Tokens:
         self._check_parameters()
-        tokens = read_tokens(*read_columns(X, self.text_column, self.follows_column), self.n_threads)
-        return apply_mask(tokens, self.mask, self.follows_column is not None)
+        return self._tokens_of(*read_columns(X, self.text_column, self.follows_column))
+
+    def _tokens_of(self, posts: Posts, accounts: Posts | None) -> Tokens:
+        return apply_mask(read_tokens(posts, accounts, self.n_threads), self.mask, accounts is not None)
 
     def _count(self, tokens: Tokens, min_rows: int) -> TermCounts:
         counts = count_ngrams(tokens, self._ngram_range(), min_rows)
@@ -167,7 +173,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _set_terms(self, table: pa.Table, n_rows: int) -> None:
         if len(table) == 0:
-            raise ValueError(
+            raise NoTermsError(
                 f"No term is used by at least {self._min_rows(n_rows)} of the {n_rows:,} rows. "
                 "Check that the rows hold text, pass more of them, or lower min_df."
             )

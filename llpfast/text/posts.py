@@ -27,10 +27,16 @@ class Posts:
     sizes: np.ndarray
     widths: np.ndarray
     row_starts: np.ndarray
-    owner: object
+    owner: Any
 
     def size_before_rows(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.sizes)])[self.row_starts]
+
+    def texts(self) -> list[str]:
+        """Every post, with a stand-in for what is not Unicode."""
+        if isinstance(self.owner, list):
+            return [post.encode(errors="replace").decode() for post in self.owner]
+        return [(post or b"").decode(errors="replace") for post in self.owner.to_pylist()]
 
 
 def read_columns(X: Any, text_column: Hashable = None, follows_column: Hashable = None) -> tuple[Posts, Posts | None]:
@@ -56,7 +62,7 @@ def read_columns(X: Any, text_column: Hashable = None, follows_column: Hashable 
 
 
 def read_posts(rows: Any, accounts: bool = False) -> Posts:
-    _check_container(rows)
+    check_container(rows)
     column = _arrow_column(rows)
     posts = None if column is None else _arrow_posts(column, accounts)
     if posts is None:
@@ -73,7 +79,7 @@ def read_posts(rows: Any, accounts: bool = False) -> Posts:
     return posts
 
 
-def _check_container(rows: Any) -> None:
+def check_container(rows: Any) -> None:
     if isinstance(rows, str | bytes):
         raise TypeError(f"Expected a list of texts, but got the single text {rows[:40]!r}. Put it in a list.")
     if (

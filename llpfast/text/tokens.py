@@ -22,6 +22,7 @@ class Tokens:
     ids: np.ndarray
     row_starts: np.ndarray
     words: _tokenizer.Words
+    addresses: np.ndarray  # where in `ids` the domain of each e-mail address starts
     cuts: np.ndarray
 
     @property

@@ -1,6 +1,7 @@
 """Users' lists of phrases to mask and to keep."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,27 @@ def apply_mask(tokens: Tokens, mask: Collection[str] | None, accounts: bool = Fa
         named = read_tokens(read_posts(pa.nulls(len(names))), read_posts(names), n_threads=1)
         tokens = Phrases.from_tokens(named).blank(tokens)
     return tokens
+
+
+def masked_posts(rows: Any, mask: Collection[str] | None) -> tuple[pa.Array, np.ndarray]:
+    """Every post as text, without its masked words, and the first post of each row."""
+    posts = read_posts(rows)
+    texts = pa.array(posts.texts(), pa.large_string())
+    if mask is None or len(mask) == 0:
+        return texts, posts.row_starts
+    # No token spans white space, so the tokens of a post are those of its pieces, in order.
+    pieces = pc.utf8_split_whitespace(texts)
+    whole = read_tokens(read_posts(texts))
+    hidden = (apply_mask(whole, mask).ids == 0)[whole.ids != 0]
+    _, starts = read_tokens(read_posts(pieces.flatten())).without_breaks()
+    touched = np.diff(np.concatenate([[0], np.cumsum(hidden)])[starts]) > 0
+    # Of a piece with a masked word, the other words stay: in a script without spaces it is a whole sentence.
+    left = whole.words.to_arrow().take(whole.ids[whole.ids != 0][~hidden])
+    rests = pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(~hidden)])[starts], left)
+    space = pa.scalar(" ", pa.large_string())
+    kept = pc.if_else(touched, pc.binary_join(rests, space), pieces.flatten())
+    joined = pc.binary_join(pa.LargeListArray.from_arrays(pieces.offsets.cast(pa.int64()), kept), space)
+    return pc.replace_substring_regex(joined, " +", " "), posts.row_starts
 
 
 def spell(phrases: Iterable[str]) -> pa.Array:

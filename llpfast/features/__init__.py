@@ -1,0 +1,5 @@
+"""Any rows to one matrix, in groups of columns: words, characters, table columns and embeddings."""
+
+from llpfast.features.auto import AutoFeatures
+
+__all__ = ["AutoFeatures"]

@@ -5,12 +5,13 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from plain_words cimport read_plain_words
 from token_rules cimport EMOJI, N_CODE_POINTS, Character, Reader, next_account, next_token, peek
 from word_table cimport (
-    PADDING, Buffer, Slot, WordTable, append, close_table, find_slot, mix, number, open_table, reserve, spelling,
+    ACCOUNT, DIGITS, LINK, MENTION, PADDING, REPOST, Buffer, Slot, WordTable,
+    append, close_table, find_slot, mix, number, open_table, reserve, spelling,
 )
 
 import secrets
@@ -232,6 +233,26 @@ cdef class Words:
             out[w] = code
         return out.base
 
+    def traits(self):
+        """For each word, its traits as word_table.pxd numbers them."""
+        cdef uint8_t[::1] out = np.zeros(len(self), np.uint8)
+        cdef int32_t w
+        cdef int64_t size
+        cdef const uint8_t* text
+        for w in range(1, out.shape[0]):
+            text = spelling(&self.table, w, &size)
+            if text[0] == c'@':
+                out[w] = MENTION
+            elif size > 7 and memcmp(text, b"http://", 7) == 0:
+                out[w] = LINK
+            elif size > 9 and memcmp(text, b"follows:@", 9) == 0:
+                out[w] = ACCOUNT
+            elif size == 2 and memcmp(text, b"rt", 2) == 0:
+                out[w] = REPOST
+            else:
+                out[w] = min(count_digits(text, size), <int>DIGITS)
+        return out.base
+
     def character_ngrams(self, words, int n, bint add):
         """The n-grams of "<word>" for each post of `words`, as (numbers here, each word's first).
 
@@ -276,6 +297,20 @@ cdef inline int32_t look_up(const WordTable* table, const WordTable* other, int3
     cdef Slot key
     cdef const uint8_t* text = spelling(other, word, &size)
     return find_slot(table, text, size, &key).word
+
+
+cdef int count_digits(const uint8_t* text, int64_t size) except -1:
+    cdef int64_t i
+    cdef int n = 0
+    cdef Py_UCS4 character
+    for i in range(size):
+        if text[i] >= 0x80:
+            n = 0
+            for character in <str>PyUnicode_DecodeUTF8(<const char*>text, size, "replace"):
+                n += character.isdecimal()
+            break
+        n += c'0' <= text[i] <= c'9'
+    return n
 
 
 cdef str normal_form(str word, const uint8_t* kinds):

@@ -14,6 +14,13 @@ cdef enum:
     PADDING = 16  # this many bytes must be readable from the start of a word, however short it is
     INLINE_BYTES = 12
 
+cdef enum:  # a word's traits: its number of digits, up to 15, or one of the rest
+    DIGITS = 15
+    MENTION = 16
+    LINK = 32
+    ACCOUNT = 64
+    REPOST = 128  # the word "rt"
+
 
 cdef struct Buffer:
     uint8_t* data

@@ -16,13 +16,14 @@ from llpfast.core.groups import Group, GroupedMatrix
 from llpfast.features.blocks import is_strings, side_by_side
 from llpfast.features.embeddings import EmbeddingColumns, Vectors, read_vectors
 from llpfast.features.encoder import Encoder
-from llpfast.features.frame import Frame, Reduce
+from llpfast.features.frame import Frame
 from llpfast.features.survey import Sample
 from llpfast.features.table import TableColumns
 from llpfast.features.text import TextColumns
 from llpfast.text import TextFeatures
 from llpfast.text.features import NoTermsError
-from llpfast.text.word_lists import check_word_list, masked_posts
+from llpfast.text.word_lists import check_word_list, hide_mask, masked_posts
+from llpfast.text.writers import Reduce
 
 
 class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -61,7 +62,6 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     kinds_: dict[str, str]
     fingerprint_: str | None
-    _not_saved = ("cache",)
 
     def __init__(
         self,
@@ -312,6 +312,9 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             and (self.encoder is not None or all(self.kinds_[own.column] != "text" for own in self.embeddings_))
         ):
             raise ValueError("The parts of this AutoFeatures do not agree. Fit it again.")
+
+    def _saved_params(self) -> dict[str, Any]:
+        return {"mask": hide_mask(self.mask), "encoder": self.encoder and os.fspath(self.encoder), "cache": None}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "kinds_")

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from sklearn.base import BaseEstimator
 
 from llpfast.features.blocks import Block, is_array
-from llpfast.features.frame import Frame, Reduce, is_list, is_number
+from llpfast.features.frame import Frame, is_list, is_number
 from llpfast.features.survey import MIN_ROWS
+from llpfast.text.writers import Reduce
 
 MAX_WIDTH = 8192
 # Which rows have a vector, and those vectors.
@@ -85,7 +86,7 @@ class EmbeddingColumns(BaseEstimator):
         width = len(self.mean_)
         if len(vectors) and vectors.shape[1] != width:
             raise ValueError(
-                f"Column {self.column!r} had vectors of {width:,} numbers in training, but here of {vectors.shape[1]:,}."
+                f"Column {self.column!r} had vectors of {width:,} numbers in training, not of {vectors.shape[1]:,}."
             )
         values = vectors.reshape(-1, width) - self.mean_.astype(np.float32)
         values /= np.float32(self.scale_)

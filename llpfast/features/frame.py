@@ -1,6 +1,6 @@
 """Whatever users hold their rows in, as named columns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -14,20 +14,18 @@ from llpfast.text.posts import check_container
 
 STRING = pa.large_string()
 MAX_COLUMNS = 10_000
-# reduce(merge, function) is merge(function(frame) for each part of the rows). Results of `merge` are merged again.
-Reduce = Callable[[Callable[[Iterable[Any]], Any], Callable[["Frame"], Any]], Any]
 
 
-def _holds_numbers(rows: Any) -> bool:
-    """Whether the first row that has anything is a list of numbers."""
+def list_type(rows: Iterable[Any]) -> pa.DataType | None:
+    """If the first row that has anything is a list: that of numbers or of texts."""
     for row in rows:
-        if isinstance(row, str):
-            break
-        if isinstance(row, list | tuple | np.ndarray):
+        if isinstance(row, list | tuple | set | np.ndarray):
             for cell in row:
-                if isinstance(cell, str) or (isinstance(cell, Real) and cell == cell):
-                    return not isinstance(cell, str)
-    return False
+                if isinstance(cell, str) or (isinstance(cell, Real | np.bool_) and cell == cell):
+                    return pa.list_(STRING if isinstance(cell, str) else pa.float32())
+        elif pd.isna(row) is not True:
+            break
+    return None
 
 
 def _columns_of(X: Any) -> tuple[list[Any], list[Any], bool]:
@@ -43,7 +41,7 @@ def _columns_of(X: Any) -> tuple[list[Any], list[Any], bool]:
     check_container(X)
     if not hasattr(X, "__len__"):
         X = list(X)
-    if isinstance(X, list | tuple) and _holds_numbers(X):
+    if isinstance(X, list | tuple) and list_type(X) == pa.list_(pa.float32()):
         X = np.array(X, object)
     if isinstance(X, np.ndarray) and X.ndim > 2:
         raise ValueError(f"X must have one or two dimensions; its shape is {X.shape}.")

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.features.cells import ISO_DATE, NUMERAL, read_levels, read_numbers
-from llpfast.features.frame import MAX_COLUMNS, STRING, Frame, blank_to_null, is_list, is_number, is_string
+from llpfast.features.frame import MAX_COLUMNS, STRING, Frame, blank_to_null, is_list, is_number, is_string, list_type
 
 SAMPLE_ROWS = 20_000
 # No level of a category, knot or mean comes from fewer rows.
 MIN_ROWS = 5
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|key|phone|mobile|tel|telephone)($|[\W_])|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id|phone|telephone|phone.?number)$|[a-z]I[dD]$")
 _WORD = r"[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]+|\S"
 
 
@@ -45,10 +46,11 @@ class Sample:
         )
         pieces = {}
         for name, column in frame.columns.items():
-            if name in texts or (frame.is_plain and isinstance(column, list | tuple)):
-                pieces[name] = [pa.nulls(len(rows), pa.list_(STRING))]
-            else:
-                pieces[name] = [_thinned(frame.arrow(name, rows))]
+            of_objects = isinstance(column, pd.Series | np.ndarray) and column.dtype == object
+            kind = list_type(column) if of_objects else None
+            if name in texts or (frame.is_plain and kind is None and (of_objects or isinstance(column, list | tuple))):
+                kind = pa.list_(STRING)
+            pieces[name] = [_thinned(frame.arrow(name, rows)) if kind is None else pa.nulls(len(rows), kind)]
         return Sample(frame.n_rows, keys[rows], pieces, frame.named, frame.is_plain)
 
     @staticmethod

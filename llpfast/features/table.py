@@ -15,9 +15,10 @@ from llpfast._blocks import interpolate, table_rows
 from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.features.blocks import Block, is_array, is_strings
 from llpfast.features.cells import ISO_DATE, read_levels, read_numbers
-from llpfast.features.frame import STRING, Frame, Reduce
+from llpfast.features.frame import STRING, Frame
 from llpfast.features.survey import MIN_ROWS, Sample
 from llpfast.text.counts import TermCounts, most_frequent
+from llpfast.text.writers import Reduce
 
 N_KNOTS = 32
 N_HATS = 6

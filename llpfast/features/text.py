@@ -13,12 +13,13 @@ from sklearn.base import BaseEstimator
 from llpfast._blocks import unite_rows
 from llpfast._tokenizer import Words
 from llpfast.features.blocks import Block, idf, is_array, is_strings
-from llpfast.features.frame import STRING, Frame, Reduce
+from llpfast.features.frame import STRING, Frame
 from llpfast.features.punctuation import MARKS, read_marks
 from llpfast.features.survey import MIN_ROWS
 from llpfast.text import TextFeatures
 from llpfast.text.posts import Posts, read_posts
 from llpfast.text.tokens import Tokens
+from llpfast.text.writers import Reduce
 
 NGRAM = 4
 # A word that this many rows use is learnt well enough from its own column.

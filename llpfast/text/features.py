@@ -1,6 +1,8 @@
 """The transformer from texts to a sparse matrix."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,9 +19,13 @@ from llpfast.text.ngrams import count_ngrams
 from llpfast.text.phrases import Phrases, read_phrases
 from llpfast.text.posts import Posts, read_columns
 from llpfast.text.tokens import Tokens, read_tokens
-from llpfast.text.word_lists import apply_mask, as_terms, check_word_list, count_also
+from llpfast.text.word_lists import apply_mask, as_terms, check_word_list, count_also, hide_mask
+from llpfast.text.writers import Originals, Reduce, own_words
 
 MAX_NGRAM = 10
+# For rows that come in parts: the most terms by default, and how many candidates are counted for each.
+MAX_FEATURES = 1_000_000
+CANDIDATES = 4
 WEIGHTINGS = ("tfidf", "binary", "count")
 
 
@@ -44,7 +50,8 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         The fewest and the most tokens in a term. "auto" is (1, 2) for tf-idf, and otherwise (1, 1).
     min_df : int, float or "auto", default="auto"
         Keep the terms that at least this many rows use; a float is a share of the rows. "auto" is one row
-        in 5,000, but at least 2 and at most 5.
+        in 5,000, but at least 2 and at most 5. Unless it is 1, copies of a post count once, and e-mail
+        addresses and phone numbers not at all.
     max_features : int, optional
         Keep at most this many terms, those that the most rows use.
     weighting : {"tfidf", "binary", "count"}, default="tfidf"
@@ -120,7 +127,8 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def count_terms(self, X: Any) -> TermCounts:
         """Count every term of one chunk of rows, for `TermCounts.merge` and `fit_counts`.
 
-        All the posts of one user must be in the same row, and so in the same chunk.
+        All the posts of one user must be in the same row, and so in the same chunk. Copies of a post are
+        found only within the chunk; `build_store` and `distribute` find them across chunks.
         """
         return self._count(self._tokens(X), 1)
 
@@ -162,11 +170,31 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return self._tokens_of(*read_columns(X, self.text_column, self.follows_column))
 
     def _tokens_of(self, posts: Posts, accounts: Posts | None) -> Tokens:
-        return apply_mask(read_tokens(posts, accounts, self.n_threads), self.mask, accounts is not None)
+        return apply_mask(read_tokens(posts, accounts, self.n_threads), self.mask)
 
-    def _count(self, tokens: Tokens, min_rows: int) -> TermCounts:
+    @property
+    def _keeps_everything(self) -> bool:
+        return _is_count(self.min_df) and self.min_df == 1
+
+    def _count(self, tokens: Tokens, min_rows: int, originals: Originals | None = None) -> TermCounts:
+        tokens, n_twins = (tokens, 1) if self._keeps_everything else own_words(tokens, originals)
         counts = count_ngrams(tokens, self._ngram_range(), min_rows)
-        return counts if self.keep is None else count_also(counts, as_terms(self.keep), tokens)
+        counts = counts if self.keep is None else count_also(counts, as_terms(self.keep), tokens)
+        if n_twins == 1:
+            return counts
+        return replace(counts, table=counts.table.set_column(1, "count", pc.divide(counts.table["count"], n_twins)))
+
+    def _count_part(self, read: Callable[[Any], Tokens], originals: Originals | None, part: Any) -> TermCounts:
+        return self._count(read(part), 1, originals)
+
+    def _fit_parts(self, reduce: Reduce, read: Callable[[Any], Tokens]) -> Self:
+        """Fit, with a bounded vocabulary, to rows in parts whose tokens `read` gives."""
+        self._check_parameters()
+        limit = self.max_features or MAX_FEATURES
+        originals = None if self._keeps_everything else Originals.find(reduce, read)
+        merge = partial(TermCounts.merge, max_terms=CANDIDATES * max(limit, MAX_FEATURES))
+        counts = reduce(merge, partial(self._count_part, read, originals))
+        return self.set_params(max_features=limit).fit_counts(counts)
 
     def _fit_tokens(self, tokens: Tokens) -> None:
         self._set_terms(self._count(tokens, self._min_rows(tokens.n_rows)).table, tokens.n_rows)
@@ -175,7 +203,8 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if len(table) == 0:
             raise NoTermsError(
                 f"No term is used by at least {self._min_rows(n_rows)} of the {n_rows:,} rows. "
-                "Check that the rows hold text, pass more of them, or lower min_df."
+                "Copies of a post count once. Check that the rows hold text, pass more of them, or use "
+                "TextFeatures(min_df=1)."
             )
         if self.max_features is not None and len(table) > self.max_features:
             required = as_terms(self.keep)
@@ -243,6 +272,9 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_word_list("keep", self.keep)
         self._ngram_range()
         self._min_rows(0)
+
+    def _saved_params(self) -> dict[str, Any]:
+        return {"mask": hide_mask(self.mask)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}

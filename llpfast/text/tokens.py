@@ -24,6 +24,7 @@ class Tokens:
     words: _tokenizer.Words
     addresses: np.ndarray  # where in `ids` the domain of each e-mail address starts
     cuts: np.ndarray
+    unmasked: np.ndarray  # `ids` as they were read
 
     @property
     def n_rows(self) -> int:
@@ -50,7 +51,8 @@ def read_tokens(posts: Posts, accounts: Posts | None = None, n_threads: int | No
         work += accounts.size_before_rows()
     cuts = np.searchsorted(work, np.linspace(0, work[-1], resolve_threads(n_threads, work[-1]) + 1))
     cuts[-1] = len(work) - 1
-    return Tokens(*_tokenizer.read_tokens(posts, accounts, character_kinds(), cuts), cuts)
+    read = _tokenizer.read_tokens(posts, accounts, character_kinds(), cuts)
+    return Tokens(*read, cuts, read[0])
 
 
 def tokenize(text: str) -> list[str]:

@@ -1,17 +1,23 @@
 """Users' lists of phrases to mask and to keep."""
 
+import re
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from llpfast._tokenizer import Words
 from llpfast.text.counts import TermCounts, in_column_order
 from llpfast.text.ngrams import ACCOUNT_PREFIX
 from llpfast.text.phrases import Phrases, read_phrases
 from llpfast.text.posts import read_posts
 from llpfast.text.tokens import Tokens, read_tokens
+
+_PREFIX = "digest:"
+_HIDDEN = re.compile(_PREFIX + "([0-9a-f]{16})+")
 
 
 def check_word_list(name: str, entries: Collection[str] | None) -> None:
@@ -22,20 +28,42 @@ def check_word_list(name: str, entries: Collection[str] | None) -> None:
         raise TypeError(f"{name} must be a list of words or phrases, such as ['ohio']; got {entries!r:.80}.")
 
 
-def apply_mask(tokens: Tokens, mask: Collection[str] | None, accounts: bool = False) -> Tokens:
+def _mask_digests(mask: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The phrases that a mask blanks, as (the digests of their words, each phrase's first)."""
+    hidden = [entry for entry in mask if isinstance(entry, str) and _HIDDEN.fullmatch(entry)]
+    entries = [entry for entry in mask if not (isinstance(entry, str) and _HIDDEN.fullmatch(entry))]
+    terms = spell(entries)
+    single = terms.filter(pc.invert(pc.match_substring(terms, " ")))
+    names = [entry.removeprefix(ACCOUNT_PREFIX) for entry in entries if isinstance(entry, str)]
+    accounts = read_tokens(read_posts(pa.nulls(len(names))), read_posts(names), n_threads=1).to_arrow()
+    accounts = accounts.filter(pc.equal(pc.list_value_length(accounts), 1)).flatten()
+    tags = [pc.utf8_replace_slice(single, 0, 0, sign) for sign in "#@"]
+    words = Words()
+    ids, starts = words.add_terms(read_posts(pa.concat_arrays([terms, *tags, accounts])))
+    given = [bytes.fromhex(entry.removeprefix(_PREFIX)) for entry in hidden]
+    ends = starts[-1] + np.cumsum([len(own) // 8 for own in given], dtype=np.int64)
+    return np.concatenate([words.digests()[ids], np.frombuffer(b"".join(given), ">u8")]), np.append(starts, ends)
+
+
+def hide_mask(mask: Collection[str] | None) -> list[str] | None:
+    """A mask that blanks the same phrases, but gives each word as a digest."""
+    if mask is None:
+        return None
+    digests, starts = _mask_digests(mask)
+    return sorted({_PREFIX + digests[a:b].astype(">u8").tobytes().hex() for a, b in pairwise(starts) if b > a})
+
+
+def apply_mask(tokens: Tokens, mask: Collection[str] | None) -> Tokens:
     """Replace each use of a masked entry by a break, so that no n-gram holds it or joins its neighbours."""
     if mask is None or len(mask) == 0:
         return tokens
-    entries = list(mask)
-    terms = spell(entries)
-    words = terms.filter(pc.invert(pc.match_substring(terms, " ")))
-    tags = [pc.utf8_replace_slice(words, 0, 0, sign) for sign in "#@"]
-    tokens = Phrases.from_terms(pa.concat_arrays([terms, *tags])).blank(tokens)
-    if accounts:
-        names = [entry.removeprefix(ACCOUNT_PREFIX) for entry in entries if isinstance(entry, str)]
-        named = read_tokens(read_posts(pa.nulls(len(names))), read_posts(names), n_threads=1)
-        tokens = Phrases.from_tokens(named).blank(tokens)
-    return tokens
+    digests, starts = _mask_digests(mask)
+    ids = pc.index_in(digests, pa.array(tokens.words.digests())).fill_null(0).to_numpy()
+    occurs = np.diff(np.append(0, np.cumsum(ids == 0))[starts]) == 0
+    lengths = np.diff(starts)
+    if not lengths[occurs].any():
+        return tokens
+    return Phrases(tokens.words, ids[occurs.repeat(lengths)], np.append(0, np.cumsum(lengths[occurs]))).blank(tokens)
 
 
 def masked_posts(rows: Any, mask: Collection[str] | None) -> tuple[pa.Array, np.ndarray]:

@@ -17,7 +17,7 @@ from llpfast.io.model_file.checks import check_model, count_personal_terms
 from llpfast.io.model_file.codec import ARRAY_KINDS, decode, encode
 from llpfast.io.tables.atomic import PathLike, atomic_output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2 * 2**30
 _HEADER = "llpfast.json"
 _MODEL = "model.json"

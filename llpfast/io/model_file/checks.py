@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from llpfast.evaluation.calibration import stored_calibration
 from llpfast.evaluation.pipelines import steps_of
+from llpfast.features import AutoFeatures
 from llpfast.text import TextFeatures
 
 
@@ -40,12 +41,14 @@ def check_model(model: Any) -> None:
     for estimator in _estimators(model):
         if is_classifier(estimator):
             _check_classifier(estimator)
+        elif isinstance(estimator, AutoFeatures):
+            estimator._check_state()
     # A claim of many features is believed only as far as the arrays in the file bear it out.
     arrays = [value for step in steps for value in vars(step).values() if isinstance(value, np.ndarray)]
     widest = max((array.size for array in arrays), default=0)
     first = steps[0]
-    if isinstance(first, TextFeatures) or not hasattr(first, "n_features_in_"):
-        row: Any = _some_text(first if isinstance(first, TextFeatures) else first.features_)
+    if not hasattr(first, "n_features_in_"):
+        row: Any = _some_row(first if isinstance(first, AutoFeatures | TextFeatures) else first.features_)
     else:
         row = np.zeros((1, min(first.n_features_in_, widest)))
     with warnings.catch_warnings(action="ignore"):  # of missing feature names
@@ -55,7 +58,9 @@ def check_model(model: Any) -> None:
             raise ValueError("The model's probabilities are not finite.")
 
 
-def _some_text(features: TextFeatures) -> Any:
+def _some_row(features: AutoFeatures | TextFeatures) -> Any:
+    if isinstance(features, AutoFeatures):  # an empty row needs no encoder
+        return pd.DataFrame({name: [None] for name in features.kinds_})
     columns = {
         name: features.terms_[:1] for name in (features.text_column, features.follows_column) if name is not None
     }

@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from llpfast.io.model_file.one_vs_rest import OneVsRestLogistic, is_one_vs_rest
+
 # A file gives only the class's name, so that classes can move without breaking old files.
 CLASSES = {
+    "AutoFeatures": "llpfast",
     "BagRANSAC": "llpfast",
     "BagRidge": "llpfast",
     "CorrectedProportions": "llpfast",
@@ -33,6 +36,13 @@ CLASSES = {
     "TfidfTransformer": "sklearn.feature_extraction.text",
     "LogisticRegression": "sklearn.linear_model",
 }
+# What those hold.
+_PARTS = {
+    "EmbeddingColumns": "llpfast.features.embeddings",
+    "TableColumns": "llpfast.features.table",
+    "TextColumns": "llpfast.features.text",
+    "OneVsRestLogistic": "llpfast.io.model_file.one_vs_rest",
+}
 ARRAY_KINDS = "biufSUMm"
 _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
 _JSON_SCALARS = {type(None), bool, int, float, str}
@@ -48,7 +58,8 @@ _LABELS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
 
 
 def _allowed_class(name: str) -> Any:
-    return getattr(import_module(CLASSES[name]), name) if name in CLASSES else None
+    home = (CLASSES | _PARTS).get(name)
+    return home and getattr(import_module(home), name)
 
 
 def encode(value: Any, arrays: list[np.ndarray], where: str = "model") -> Any:
@@ -96,7 +107,7 @@ def _encode_estimator(estimator: Any, arrays: list[np.ndarray], where: str) -> d
             f"Cannot save {where}: a model file cannot hold a {type(estimator).__module__}.{name}. "
             f"Apply that step yourself and save the rest, which may use: {', '.join(CLASSES)}."
         )
-    params = estimator.get_params(deep=False)
+    params = estimator.get_params(deep=False) | getattr(estimator, "_saved_params", dict)()
     if name == "Pipeline":
         params = {"steps": params["steps"]}  # its cache is a folder of pickles
     # A bag may be one person, so that nothing is kept about single bags.
@@ -149,11 +160,16 @@ def _decode_estimator(node: dict[str, Any], take_array: Callable[[int], np.ndarr
     if cls is None:
         raise ValueError(f"it asks for the class {node['class']!r:.60}, which is not allowed")
     params = {key: decode(value, take_array) for key, value in node["params"].items()}
-    if CLASSES[node["class"]] != "llpfast":  # scikit-learn's options come and go with its releases
+    fitted = {key: decode(value, take_array) for key, value in node["fitted"].items()}
+    if node["class"] == "LogisticRegression" and is_one_vs_rest(params, fitted):
+        cls = OneVsRestLogistic
+    if (
+        CLASSES.get(node["class"], "").startswith("sklearn") or cls is OneVsRestLogistic
+    ):  # its options come and go with its releases
         params = {key: params[key] for key in params.keys() & inspect.signature(cls).parameters.keys()}
     estimator = cls(**params)
-    for key, value in node["fitted"].items():
+    for key, value in fitted.items():
         if not _FITTED_NAME.fullmatch(key):
             raise ValueError(f"{key!r:.60} is no fitted attribute")
-        vars(estimator)[key] = decode(value, take_array)
+        vars(estimator)[key] = value
     return estimator

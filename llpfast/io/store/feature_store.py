@@ -1,8 +1,10 @@
 """A feature matrix on disk, in memory-mapped shards."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,13 @@ from llpfast.core.checks import check_matrix
 from llpfast.core.data import Block, Data
 from llpfast.core.progress import show_progress, track
 from llpfast.io.model_file import load, save
+from llpfast.io.model_file.codec import encode
 from llpfast.io.store import parts, shards
 from llpfast.io.store.checkpoints import digest
 from llpfast.io.store.folders import Manifest, opened, own_path, reuse_or_build, write_manifest
 from llpfast.io.store.mapping import Mapped, Place, append_array, move_to_disk
+from llpfast.io.store.parts import Features
 from llpfast.io.tables.atomic import PathLike
-from llpfast.text import TextFeatures
 
 SHARD_SIZE = 2**25
 _MATRIX, _FEATURES = "matrix", "features"
@@ -40,7 +43,7 @@ class FeatureStore(shards.ShardedRows):
     Attributes
     ----------
     shape : (int, int)
-    features : TextFeatures or None
+    features : AutoFeatures, TextFeatures or None
         ``make_pipeline(store.features, model)`` predicts from raw text.
     reused : bool
         Whether `build_store` found this store already built.
@@ -58,7 +61,7 @@ class FeatureStore(shards.ShardedRows):
             self.matrices = list(_read_shards(manifest["shards"], contents[_MATRIX]))
             widths = [X.shape[1] for X in self.matrices]
             self.features = load(path / _FEATURES) if _FEATURES in contents else None
-            parts.check_widths(widths if self.features is None else [*widths, len(self.features.terms_)])
+            parts.check_widths(widths if self.features is None else [*widths, parts.width(self.features)])
             self.shape = sum(X.shape[0] for X in self.matrices), widths[0]
             self._fingerprint = digest(manifest)
 
@@ -96,7 +99,7 @@ class OnDisk(Data):
 def build_store(
     folder: PathLike,
     X: Any,
-    features: TextFeatures | None = None,
+    features: Features | None = None,
     *,
     shard_size: int = SHARD_SIZE,
     progress: bool = False,
@@ -110,11 +113,11 @@ def build_store(
     ----------
     folder : path-like
         Created if need be. Only names that start with ``_llpfast_`` are touched there.
-    X : texts, a matrix, or a list of functions
-        Texts as `TextFeatures` takes them, such as the ``X`` of `spool_posts`. Each function takes no
+    X : texts, a table, a matrix, or a list of functions
+        Rows as `features` takes them, such as the ``X`` of `spool_posts`. Each function takes no
         argument and returns some of the rows, the same at every call.
-    features : TextFeatures, optional
-        Needed for texts. A fitted one is used as it is. Otherwise a copy is fitted, with at most a million
+    features : AutoFeatures or TextFeatures, optional
+        Needed for texts and tables. A fitted one is used as it is. Otherwise a copy is fitted, with at most a million
         terms unless it sets `max_features`.
     shard_size : int
         About how many stored values a shard has. Memory grows with it; the fit does not depend on it.
@@ -135,16 +138,16 @@ def build_store(
     return store
 
 
-def _settings(features: TextFeatures) -> tuple[Any, ...]:
-    params = features.get_params() | {"n_threads": None}
-    if not hasattr(features, "terms_"):
-        return (params,)
-    return params, "\n".join(features.terms_), features.idf_
+def _settings(features: Features) -> tuple[Any, ...]:
+    """The settings that change the matrix, and the fitted state if there is any."""
+    arrays: list[np.ndarray] = []
+    tree = encode(copy(features).set_params(n_threads=None), arrays)
+    return json.dumps(tree), arrays
 
 
 def _write_store(
     pieces: Sequence[Any],
-    features: TextFeatures | None,
+    features: Features | None,
     shard_size: int,
     draft: Path,
     manifest: Manifest,
@@ -152,14 +155,15 @@ def _write_store(
     if "shards" not in manifest:
         if features is not None:
             features = parts.fit_features(
-                features, lambda _, count, *args: count(track(pieces, "Counting terms"), *args)
+                features, lambda _, count, *args: count(track(pieces, "Learning features"), *args)
             )
             save(features, draft / _FEATURES)
         (draft / _MATRIX).touch()
         manifest |= {"shards": [], "n_parts": 0, "n_bytes": 0}
         write_manifest(draft, manifest)
     elif features is not None:
-        features = load(draft / _FEATURES).set_params(n_threads=features.n_threads)
+        unsaved = {name: value for name, value in features.get_params().items() if name in ("n_threads", "cache")}
+        features = load(draft / _FEATURES).set_params(**unsaved)
     left = (pieces[index] for index in track(range(manifest["n_parts"], len(pieces)), "Writing shards"))
     with (draft / _MATRIX).open("r+b") as file:
         file.truncate(file.seek(manifest["n_bytes"]))

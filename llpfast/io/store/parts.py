@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
@@ -15,8 +14,10 @@ from scipy import sparse
 from sklearn.base import clone
 
 from llpfast.core.checks import check_matrix
+from llpfast.features import AutoFeatures
+from llpfast.features.frame import Frame
 from llpfast.io.store.checkpoints import digest
-from llpfast.text import TermCounts, TextFeatures
+from llpfast.text import TextFeatures
 from llpfast.text.posts import read_columns
 
 T = TypeVar("T")
@@ -24,9 +25,9 @@ T = TypeVar("T")
 PART_BYTES = 8 << 20
 # Memory for a row's scores and components, in stored values.
 ROW_COST = 32
-MAX_FEATURES = 1_000_000
-# How many candidate terms are counted for each one that may be kept.
-CANDIDATES = 4
+# About what a cell of a table, and a row's sentence embedding, take in the matrix.
+CELL_BYTES, EMBEDDING_BYTES = 16, 4096
+Features = AutoFeatures | TextFeatures
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,16 @@ def _cut(X: Any, start: int, stop: int) -> Any:
     return part.take(np.arange(len(part))) if copied else part
 
 
-def split(X: Any, features: TextFeatures | None, shard_size: int, multiple: int = 1) -> Sequence[Any]:
+def split(X: Any, features: Features | None, shard_size: int, multiple: int = 1) -> Sequence[Any]:
     """Parts of X, or the functions that load them. A matrix's parts are equal, and a `multiple` in number."""
     if not isinstance(shard_size, Integral) or not 1 <= shard_size <= 2**30:
         raise ValueError(f"shard_size must be a whole number from 1 to 2**30; got {shard_size!r}.")
-    if features is not None and not isinstance(features, TextFeatures):
-        raise TypeError(f"features must be a TextFeatures, or None for a matrix; got a {type(features).__name__}.")
+    if features is not None and not isinstance(features, Features):
+        raise TypeError(f"features must be an AutoFeatures, a TextFeatures or None; got a {type(features).__name__}.")
     if isinstance(X, list | tuple) and X and all(map(callable, X)):
         return X
     if features is not None:
-        return Slices(X, _text_bounds(X, features))
+        return Slices(X, _row_bounds(X, features))
     if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2 or 0 in X.shape:
         X = _as_matrix(X)
     steps = np.arange(X.shape[0] + 1)
@@ -68,11 +69,11 @@ def split(X: Any, features: TextFeatures | None, shard_size: int, multiple: int 
     return Slices(X, np.unique(np.searchsorted(loads, np.linspace(0, loads[-1], n_parts + 1))).tolist())
 
 
-def _text_bounds(X: Any, features: TextFeatures) -> list[int]:
+def _row_bounds(X: Any, features: Features) -> list[int]:
     """Each part's length is judged from the one before, since rows range from a tweet to a life's posts."""
     if isinstance(X, str | bytes) or sparse.issparse(X) or not (hasattr(X, "__getitem__") and hasattr(X, "__len__")):
         raise TypeError(
-            f"X must be a list, array or column of texts, or a list of functions that load them; "
+            f"X must be a list, array or column of texts, a table, or a list of functions that load them; "
             f"got a {type(X).__name__}."
         )
     if not len(X):
@@ -80,10 +81,16 @@ def _text_bounds(X: Any, features: TextFeatures) -> list[int]:
     bounds, step = [0], 64
     while bounds[-1] < len(X):
         bounds.append(min(bounds[-1] + step, len(X)))
-        columns = read_columns(_cut(X, *bounds[-2:]), features.text_column, features.follows_column)
-        size = sum(int(posts.sizes.sum()) + posts.row_starts.nbytes for posts in columns if posts)
-        step = max(1, min(4 * step, step * PART_BYTES // size))
+        step = max(1, min(4 * step, step * PART_BYTES // _size(_cut(X, *bounds[-2:]), features)))
     return bounds
+
+
+def _size(part: Any, features: Features) -> int:
+    if isinstance(features, TextFeatures):
+        columns = read_columns(part, features.text_column, features.follows_column)
+        return sum(int(posts.sizes.sum()) + posts.row_starts.nbytes for posts in columns if posts)
+    row_bytes = CELL_BYTES * len(Frame(part).columns) + EMBEDDING_BYTES * (features.encoder is not None)
+    return len(pickle.dumps(part, protocol=5)) + row_bytes * len(part)
 
 
 def _is_empty(part: Any) -> bool:
@@ -95,7 +102,7 @@ def _as_matrix(part: Any) -> Any:
         return check_matrix(part)[0]
     except ValueError as error:
         if "holds text" in str(error):
-            raise ValueError("X holds text, not numbers. Pass features=TextFeatures() as well.") from None
+            raise ValueError("X holds text, not numbers. Pass features=AutoFeatures() as well.") from None
         raise
 
 
@@ -107,7 +114,7 @@ def matrix_arrays(X: Any) -> list[np.ndarray]:
     return [X.data[: X.nnz], X.indices[: X.nnz], X.indptr] if sparse.issparse(X) else [X]
 
 
-def part_digest(part: Any, features: TextFeatures | None) -> str:
+def part_digest(part: Any, features: Features | None) -> str:
     if features is not None or _is_empty(part):
         # Equal pickles mean equal texts, in whatever container. These bytes are only hashed.
         return digest(np.frombuffer(pickle.dumps(part, protocol=5), np.uint8))
@@ -115,23 +122,34 @@ def part_digest(part: Any, features: TextFeatures | None) -> str:
     return digest(X.shape, matrix_arrays(X))
 
 
-def fit_features(features: TextFeatures, total: Callable[..., Any]) -> TextFeatures:
+def is_fitted(features: Features) -> bool:
+    return hasattr(features, "terms_" if isinstance(features, TextFeatures) else "kinds_")
+
+
+def width(features: Features) -> int:
+    return len(features.terms_) if isinstance(features, TextFeatures) else features.groups[-1].stop
+
+
+def fit_features(features: Features, total: Callable[..., Any]) -> Features:
     """`features` if it is fitted; else a copy, with a bounded vocabulary, fitted to the parts.
 
     `total(merge, function, *args)` is `merge` of a list of results of `function(some parts, *args)`.
+    It is called once for each pass over the rows.
     """
-    if hasattr(features, "terms_"):
+    if is_fitted(features):
         return features
     features = clone(features)
-    features._check_parameters()
-    limit = features.max_features or MAX_FEATURES
-    max_terms = CANDIDATES * max(limit, MAX_FEATURES)
-    counts = total(partial(TermCounts.merge, max_terms=max_terms), _count_terms, features, max_terms)
-    return features.set_params(max_features=limit).fit_counts(counts)
+
+    def reduce(merge: Callable[..., Any], function: Callable[[Any], Any]) -> Any:
+        return total(merge, _merge_parts, merge, function, isinstance(features, AutoFeatures))
+
+    if isinstance(features, AutoFeatures):
+        return features._fit(reduce)
+    return features._fit_parts(reduce, features._tokens)
 
 
-def _count_terms(parts: Iterable[Any], features: TextFeatures, max_terms: int) -> TermCounts:
-    return TermCounts.merge((features.count_terms(load(part)) for part in parts), max_terms)
+def _merge_parts(parts: Iterable[Any], merge: Callable[..., Any], function: Callable[[Any], Any], frames: bool) -> Any:
+    return merge(function(Frame(part) if frames else part) for part in map(load, parts) if not _is_empty(part))
 
 
 def groups(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
@@ -148,9 +166,7 @@ def groups(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator
         yield group
 
 
-def make_shards(
-    parts: Iterable[Any], features: TextFeatures | None, shard_size: int
-) -> Iterator[tuple[Any, list[int]]]:
+def make_shards(parts: Iterable[Any], features: Features | None, shard_size: int) -> Iterator[tuple[Any, list[int]]]:
     """Each shard's matrix, or None if it has no rows, and the lengths of the parts that went into it."""
 
     def matrix(part: Any) -> Any:

@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 from plain_words cimport read_plain_words
 from token_rules cimport EMOJI, N_CODE_POINTS, Character, Reader, next_account, next_token, peek
 from word_table cimport (
-    ACCOUNT, DIGITS, LINK, MENTION, PADDING, REPOST, Buffer, Slot, WordTable,
+    ACCOUNT, DIGITS, LINK, MENTION, PADDING, PHONE_DIGITS, REPOST, Buffer, Slot, WordTable,
     append, close_table, find_slot, mix, number, open_table, reserve, spelling,
 )
 
@@ -300,17 +300,19 @@ cdef inline int32_t look_up(const WordTable* table, const WordTable* other, int3
 
 
 cdef int count_digits(const uint8_t* text, int64_t size) except -1:
-    cdef int64_t i
+    """Of a number, or of a word with a whole phone number in it; otherwise 0."""
+    cdef int64_t i, length = size
     cdef int n = 0
     cdef Py_UCS4 character
     for i in range(size):
         if text[i] >= 0x80:
-            n = 0
+            n = length = 0
             for character in <str>PyUnicode_DecodeUTF8(<const char*>text, size, "replace"):
                 n += character.isdecimal()
+                length += 1
             break
         n += c'0' <= text[i] <= c'9'
-    return n
+    return n if n == length or n >= PHONE_DIGITS else 0
 
 
 cdef str normal_form(str word, const uint8_t* kinds):

@@ -4,15 +4,12 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from word_table cimport (
-    ACCOUNT, DIGITS, LINK, MENTION, REPOST, Buffer, append, mix, reserve,
-)
+from word_table cimport ACCOUNT, DIGITS, LINK, MENTION, PHONE_DIGITS, REPOST, Buffer, append, mix, reserve
 
 import numpy as np
 
 cdef enum:
     SHORTEST_COPY = 6  # tokens; two people may write the same shorter post
-    PHONE_DIGITS = 7
 
 
 cdef struct Key:
@@ -91,7 +88,7 @@ def copy_keys(
 
     A post has a code for its first and for its last 6, 12, 24, ... tokens, not counting "RT @name" and final links.
     Each stands for twice as many, since a copy may be cut short anywhere. A shorter post has a code only if it holds
-    a mention, a link or a digit. The rank is a digest of the row, with the top bit set for a post marked "RT".
+    a mention, a link or a number. The rank is a digest of the row, with the top bit set for a post marked "RT".
     """
     cdef int t, n_parts = cuts.shape[0] - 1
     cdef Found* found = <Found*>calloc(n_parts, sizeof(Found))
@@ -126,7 +123,7 @@ def blank_spans(int32_t[::1] out, const int64_t[:] starts, const int64_t[:] stop
 def blank_contacts(
     int32_t[::1] out, const int32_t[::1] ids, const uint8_t[::1] traits, const int64_t[::1] addresses, int reach
 ):
-    """Blank each run of words with PHONE_DIGITS digits in all, and `reach` words on each side of an address's @."""
+    """Blank each run of numbers with PHONE_DIGITS digits in all, and `reach` words on each side of an address's @."""
     cdef int64_t i, k, n_digits = 0, start = 0
     with nogil:
         for i in range(ids.shape[0]):

@@ -13,8 +13,9 @@ cdef extern from *:
 cdef enum:
     PADDING = 16  # this many bytes must be readable from the start of a word, however short it is
     INLINE_BYTES = 12
+    PHONE_DIGITS = 7  # the fewest in a phone number
 
-cdef enum:  # a word's traits: its number of digits, up to 15, or one of the rest
+cdef enum:  # a word's traits: the digits of a number, up to 15, or one of the rest
     DIGITS = 15
     MENTION = 16
     LINK = 32

@@ -82,8 +82,7 @@ def check_matrix(X: Any, n_threads: int | None = None) -> tuple[Any, float, floa
     else:
         if _holds_text(X):
             raise ValueError(
-                "X holds text, not numbers. Use make_pipeline(TextFeatures(), model) for posts, "
-                "or one-hot encode a table's text columns."
+                "X holds text, not numbers. Use make_pipeline(AutoFeatures(), model), which takes posts and tables."
             )
         X = values = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name="X")
     if X.shape[0] > MAX_ROWS:

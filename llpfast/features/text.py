@@ -22,8 +22,9 @@ from llpfast.text.tokens import Tokens
 from llpfast.text.writers import Reduce
 
 NGRAM = 4
-# A word that this many rows use is learnt well enough from its own column.
-COMMON = 50
+# About the most entries that n-grams add to the training matrix. The rarest words get them first: the more rows
+# use a word, the better it is learnt from its own column.
+NGRAM_ENTRIES = 2_500_000
 
 
 class Text(NamedTuple):
@@ -59,6 +60,8 @@ class TextColumns(BaseEstimator):
     ----------
     ngrams_, ngram_counts_ : list of str, ndarray
         The n-grams of "<word>" that two words share, and about how many rows have each in a rare word.
+    common_ : int
+        A word that this many training rows use is not rare, and gets no n-grams.
     mark_counts_ : ndarray
         How many rows use each of `MARKS`; 0 for one that gets no weight.
     """
@@ -99,7 +102,10 @@ class TextColumns(BaseEstimator):
         ngrams = Words()
         found = ngrams.character_ngrams(_spelt_out(words, uses > 0), NGRAM, True)
         holders = _as_matrix(*found, len(ngrams)).T
-        counts = holders @ np.where(uses < COMMON, uses, 0).astype(float)
+        order = np.argsort(uses)
+        beyond = uses[order][np.cumsum((uses * np.diff(found[1]))[order]) > NGRAM_ENTRIES]
+        self.common_ = int(beyond[0]) if len(beyond) else self.words.n_documents_ + 1
+        counts = holders @ np.where(uses < self.common_, uses, 0).astype(float)
         kept = np.flatnonzero((holders.sum(axis=1) >= 2) & (counts > 0))
         self.ngrams_, self.ngram_counts_ = ngrams.to_arrow().take(kept).to_pylist(), counts[kept]
         return self
@@ -114,7 +120,11 @@ class TextColumns(BaseEstimator):
         if getattr(self, "_compiled", (None,))[0] is not self.ngrams_:
             ngrams, known = Words(), self._single_words()
             ngrams.add_whole(read_posts(pa.array(self.ngrams_, STRING)))
-            self._compiled = self.ngrams_, ngrams, known.filter(self.words.document_counts_[: len(known)] >= COMMON)
+            self._compiled = (
+                self.ngrams_,
+                ngrams,
+                known.filter(self.words.document_counts_[: len(known)] >= self.common_),
+            )
         _, ngrams, common = self._compiled
         rare = ~pc.is_in(words, common).to_numpy(zero_copy_only=False)
         ids, starts = ngrams.character_ngrams(_spelt_out(words, rare), NGRAM, False)
@@ -189,6 +199,7 @@ class TextColumns(BaseEstimator):
         """The fitted state may come from a damaged file."""
         return (
             type(self.words) is TextFeatures
+            and isinstance(self.common_, int)
             and is_strings(self.ngrams_)
             and len(set(self.ngrams_) - {""}) == len(self.ngrams_)
             and is_array(self.ngram_counts_, (len(self.ngrams_),))

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from sklearn.pipeline import make_pipeline
 
-from llpfast import LLPClassifier, TextFeatures, save, validate
+from llpfast import AutoFeatures, LLPClassifier, save, validate
 from llpfast.datasets import simulate_population
 from llpfast.io.model_file import FORMAT_VERSION
 
 if __name__ == "__main__":
-    people = simulate_population()
-    model = validate(make_pipeline(TextFeatures(max_features=400), LLPClassifier()), people.posts, people.bags).model
+    people = simulate_population(600, 20, posts_per_person=3)
+    model = validate(make_pipeline(AutoFeatures(mask=["new york"]), LLPClassifier()), people.posts, people.bags).model
     path = Path(__file__).with_name(f"version{FORMAT_VERSION}.llp")
     save(model, path, {"data": "simulated"})
     texts = [posts[0] for posts in people.posts[:5]]

@@ -6,11 +6,12 @@ import random
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
-from llpfast import LabelRegularization, TextFeatures, estimate_share, load, save
+from llpfast import AutoFeatures, LabelRegularization, TextFeatures, estimate_share, load, save
 from llpfast.io import model_file
 
 ROUNDS = int(os.environ.get("LLPFAST_FUZZ_ROUNDS", 250))
@@ -59,8 +60,8 @@ def test_truncated_files(path):
 
 
 def test_a_newer_file(path):
-    rewrite(path, {"llpfast.json": '{"format_version": 2}'})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    rewrite(path, {"llpfast.json": '{"format_version": 99}'})
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         load(path)
 
 
@@ -128,7 +129,7 @@ def slots(node):
         yield from slots(node[key])
 
 
-def test_fuzzed_contents_give_an_error_or_a_working_model(path):
+def fuzzed_models(path, odd_arrays):
     members, rng = members_of(path), random.Random(0)
     for _ in range(ROUNDS):
         tree, changed = json.loads(members["model.json"]), {}
@@ -138,14 +139,39 @@ def test_fuzzed_contents_give_an_error_or_a_working_model(path):
         elif draw < 0.75:
             del node[key]
         else:
-            changed = {f"{rng.randrange(len(members) - 2)}.npy": npy(rng.choice(ODD_ARRAYS))}
+            name = f"{rng.randrange(len(members) - 2)}.npy"
+            changed = {name: npy(rng.choice(odd_arrays(np.load(io.BytesIO(members[name])))))}
         rewrite(path, members | {"model.json": json.dumps(tree)} | changed)
         try:
-            model = load(path)
+            yield load(path)
         except ValueError as error:
             assert str(path) in str(error)
-            continue
+
+
+def test_fuzzed_contents_give_an_error_or_a_working_model(path):
+    for model in fuzzed_models(path, lambda _: ODD_ARRAYS):
         if hasattr(model, "predict") and getattr(model[0], "follows_column", 0) is None:
             assert len(model.predict(TEXTS)) == 4
             if hasattr(model[-1], "class_prior_"):
                 assert np.isfinite(estimate_share(model, TEXTS).shares).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_fuzzed_auto_features_give_an_error_or_a_sound_matrix(path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(40, 2)), columns=["x", "y"]).assign(
+        bio=["good films!", "bad film", "Goodness", "badly"] * 10,
+        job=["a", "b", None, "a"] * 10,
+        vector=list(rng.normal(size=(40, 3))),
+    )
+    save(AutoFeatures(mask=["new york"], text_columns=["bio"]).fit(rows), path)
+    n_working = 0
+    for features in fuzzed_models(path, lambda own: [*ODD_ARRAYS, -own, own[..., ::-1], own * 1e300, own[..., 1:]]):
+        try:
+            X = features.transform(rows)
+        except (ValueError, TypeError) as error:  # a column's name or kind was changed
+            assert "olumn" in str(error)
+        else:
+            X.check_format(full_check=True)
+            n_working += 1
+    assert n_working

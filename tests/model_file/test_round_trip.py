@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn import preprocessing
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.exceptions import NotFittedError
@@ -171,3 +173,15 @@ def test_every_format_version_still_loads(version):
 def test_terms_to_keep_may_be_an_array(tmp_path):
     save(TextFeatures(keep=np.array(["gatito", "perrito"])).fit(["a cat", "a dog"]), tmp_path / "model.llp")
     assert "gatito" in load(tmp_path / "model.llp").terms_
+
+
+def test_a_multi_class_liblinear_step_stays_one_against_the_rest(path):
+    X, y = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 3
+    reference = OneVsRestClassifier(LogisticRegression(solver="liblinear")).fit(X + 2 * np.eye(3)[y], y)
+    old = LogisticRegression(solver="liblinear")  # as scikit-learn fitted it before 1.8
+    old.classes_, old.n_features_in_ = reference.classes_, 3
+    old.coef_ = np.vstack([one.coef_ for one in reference.estimators_])
+    old.intercept_ = np.hstack([one.intercept_ for one in reference.estimators_])
+    save(old, path)
+    save(load(path), path)
+    np.testing.assert_allclose(load(path).predict_proba(X), reference.predict_proba(X))

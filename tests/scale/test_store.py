@@ -80,7 +80,7 @@ def test_a_full_disk_spares_the_old_store_and_a_rerun_goes_on(tmp_path, people, 
         build()
     assert_allclose(content(FeatureStore(tmp_path)), np.eye(3))
     room = None
-    monkeypatch.delattr(parts, "_count_terms")
+    monkeypatch.delattr(parts, "fit_features")
     store = build()
     assert len(written) == 3 * len(store.matrices) + 1
     assert_allclose(content(store), TextFeatures(max_features=300).fit_transform(people.posts).toarray())

@@ -5,9 +5,9 @@ import pytest
 
 @pytest.fixture(scope="session")
 def users():
-    """Lists of posts, with words that are common, rare and spelled in several ways."""
+    """Lists of posts, with words that are common, rare and spelled in several ways, and no copy among them."""
     rng = random.Random(0)
-    words = ["the", "a", "Café", "cafe\u0301", "#Tag", "@ana", "👍🏽", "東京", "don't", "representatives"]
+    words = ["the", "a", "Café", "cafe\u0301", "#Tag", "#ana", "👍🏽", "東京", "don't", "representatives"]
     words += [f"w{i}" for i in range(400)]
     weights = [1 / rank for rank in range(1, len(words) + 1)]
     return [

@@ -107,7 +107,7 @@ OUT_OF_MEMORY = """
 import os, resource
 from llpfast.text import TextFeatures
 rows = [" ".join(map(str, range(start, start + 1000))) for start in range(0, 1_000_000, 1000)]
-features = TextFeatures(n_threads=1).fit(rows[:1] * 2)
+features = TextFeatures(min_df=1, n_threads=1).fit(rows[:1])
 in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 for spare in (2, 10, 30):
     resource.setrlimit(resource.RLIMIT_AS, (in_use + spare * 2**20, resource.RLIM_INFINITY))

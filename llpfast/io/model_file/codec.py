@@ -163,9 +163,8 @@ def _decode_estimator(node: dict[str, Any], take_array: Callable[[int], np.ndarr
     fitted = {key: decode(value, take_array) for key, value in node["fitted"].items()}
     if node["class"] == "LogisticRegression" and is_one_vs_rest(params, fitted):
         cls = OneVsRestLogistic
-    if (
-        CLASSES.get(node["class"], "").startswith("sklearn") or cls is OneVsRestLogistic
-    ):  # its options come and go with its releases
+    # scikit-learn's options come and go with its releases.
+    if cls.__module__.startswith("sklearn.") or cls is OneVsRestLogistic:
         params = {key: params[key] for key in params.keys() & inspect.signature(cls).parameters.keys()}
     estimator = cls(**params)
     for key, value in fitted.items():

@@ -1,0 +1,77 @@
+import pytest
+from sklearn.base import clone
+
+from llpfast import AutoFeatures, TextFeatures, load, save
+from llpfast.io.store import build_store
+from llpfast.text import writers
+
+POST = "ask @janedoe about the zorblax harvest at quillfeather farm on any day of the week"
+SECRETS = ["janedoe", "zorb", "quill", "harvest"]
+OTHERS = ["the cat sat on a mat", "a cat ran", "the dog sat down"]
+COPIES = [
+    POST,
+    POST.upper() + "!",
+    f"RT @janedoe: {POST}",
+    f"RT @janedoe: {POST[:52]}… https://t.co/abc",
+    f"so true RT @bob: RT @janedoe: {POST} wow",
+    f"look at this: {POST}",
+    f"{POST} via @bob",
+]
+
+
+def held(features, tmp_path, secrets=SECRETS):
+    save(features, tmp_path / "model.llp")
+    return [secret for secret in secrets if secret.encode() in (tmp_path / "model.llp").read_bytes()]
+
+
+@pytest.mark.parametrize("kind", [TextFeatures, AutoFeatures])
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_copy_makes_no_second_writer(kind, copy, tmp_path, n_threads):
+    features = kind().fit([copy, *OTHERS, POST, [copy, "a dog"]])
+    assert held(features, tmp_path) == []
+    assert "cat" in features.get_feature_names_out()
+
+
+def test_two_writers_make_a_term_and_may_share_a_short_post():
+    rows = [POST, POST, "my own zorblax", "thank you", "Thank you!", "hi @janedoe2", "hi @janedoe2"]
+    assert TextFeatures().fit(rows).terms_ == ["thank", "you", "zorblax", "thank you"]
+
+
+def test_a_shared_opening_leaves_the_rest_of_a_long_post():
+    opening = "this message was sent through the contact form of our site and it says"
+    rows = [f"{opening} {i} {'la ' * 20} refund {'la ' * 20} {i}".replace("la ", f"w{i} ") for i in range(2)]
+    assert TextFeatures().fit(rows).terms_ == ["refund"]
+
+
+@pytest.mark.parametrize(
+    "contact", ["jane.doe@mail.example.org", "+1 (555) 014-2368", "tel5550142368", "٥٥٥ ٠١٤ ٢٣٦٨", "JANE_9@example.org"]
+)
+def test_contacts_are_no_terms_whoever_writes_them(contact, n_threads):
+    assert TextFeatures().fit([f"try {contact}", f"{contact} works", "in 2024", "by 2024"]).terms_ == ["2024"]
+
+
+@pytest.mark.parametrize("max_codes", [3, 1000])
+def test_copies_are_found_across_parts(max_codes, tmp_path, monkeypatch):
+    monkeypatch.setattr(writers, "MAX_CODES", max_codes)
+    parts = [[copy, OTHERS[i % 3]] for i, copy in enumerate(COPIES)]
+    stored = build_store(tmp_path, [part.copy for part in parts], TextFeatures()).features
+    whole = TextFeatures().fit([row for part in parts for row in part])
+    assert held(stored, tmp_path) == []
+    assert stored.terms_ == whole.terms_
+    assert stored.document_counts_.tolist() == whole.document_counts_.tolist()
+
+
+def test_equal_parts_count_once(tmp_path):
+    assert held(build_store(tmp_path, [[POST, *OTHERS].copy] * 3, TextFeatures()).features, tmp_path) == []
+
+
+@pytest.mark.parametrize("kind", [TextFeatures, AutoFeatures])
+def test_a_saved_mask_works_and_names_no_one(kind, tmp_path):
+    rows = ["new jobs", "new cars", "in new york", "#ohio jobs", "Ohio cars"]
+    features = kind(mask=["New York", "ohio"]).fit(rows)
+    assert held(features, tmp_path, ["york", "York", "ohio"]) == []
+    loaded = load(tmp_path / "model.llp")
+    assert (loaded.transform(["new york", "new jersey"]).sum(axis=1) > 0).tolist() == [False, True]
+    assert clone(loaded).fit(rows * 2).get_feature_names_out().tolist() == (
+        clone(features).fit(rows * 2).get_feature_names_out().tolist()
+    )

@@ -186,7 +186,8 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _parts(self) -> Iterator[tuple[Any, slice]]:
         check_is_fitted(self)
         start = 0
-        for part in (*self.texts_, *self.embeddings_, self.table_):
+        parts: list[Any] = [*self.texts_, *self.embeddings_, self.table_]
+        for part in parts:
             width = len(part.mean_) if isinstance(part, EmbeddingColumns) else sum(n for _, n in part.widths())
             yield part, slice(start, start + width)
             start += width
@@ -304,7 +305,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _check_state(self) -> None:
         """The fitted state may come from a damaged file, and the kernels trust it."""
         self._check_parameters()
-        kinds = [(self.texts_, TextColumns), (self.embeddings_, EmbeddingColumns), ([self.table_], TableColumns)]
+        kinds: Any = [(self.texts_, TextColumns), (self.embeddings_, EmbeddingColumns), ([self.table_], TableColumns)]
         if not (
             all(type(part) is kind and part.is_sound() for parts, kind in kinds for part in parts)
             and is_strings([*self.kinds_, *self.kinds_.values()])

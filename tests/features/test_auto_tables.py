@@ -146,5 +146,9 @@ def test_bad_fits(table):
 
 def test_followed_accounts_join_the_words():
     rows = pd.DataFrame({"bio": ["hi there", "hi"], "follows": [["@NASA", "bbc"], ["nasa"]]})
-    assert AutoFeatures(text_columns=["bio"], follows_column="follows").fit(rows).words.terms_ == ["follows:@nasa", "hi"]
+    features = AutoFeatures(text_columns=["bio"], follows_column="follows").fit(rows)
+    assert features.words.terms_ == [
+        "follows:@nasa",
+        "hi",
+    ]
     assert AutoFeatures(follows_column="follows").fit_transform(rows[["follows"]]).toarray().tolist() == [[1], [1]]

@@ -25,7 +25,7 @@ def test_groups_are_contiguous_with_unit_rows_and_the_words_are_text_features():
     for _, start, stop in X.groups:
         assert set(np.round(X[:, start:stop].power(2).sum(axis=1), 5)) <= {0, 1}
     assert (X[:, : X.groups[0].stop] != TextFeatures().fit_transform(ROWS)).nnz == 0
-    assert (X != features.transform(ROWS)).nnz == 0
+    assert (features.transform(ROWS) != X).nnz == 0
 
 
 def test_characters_are_the_ngrams_that_two_words_share():

@@ -45,7 +45,7 @@ def test_a_loaded_model_downloads_nothing_and_refuses_other_weights(fitted, monk
     save(fitted, tmp_path / "model.llp")
     loaded = load(tmp_path / "model.llp")
     loaded.fingerprint_ = "0" * 64
-    with pytest.raises(ValueError, match="weights of .* are not those"):
+    with pytest.raises(ValueError, match=r"weights of .* are not those"):
         loaded.transform(["a cat"])
     calls = []
 

@@ -10,7 +10,7 @@ from llpfast.datasets import simulate_population
 from llpfast.io.model_file import FORMAT_VERSION
 
 if __name__ == "__main__":
-    people = simulate_population(600, 20, posts_per_person=3)
+    people = simulate_population(1500, posts_per_person=5)
     model = validate(make_pipeline(AutoFeatures(mask=["new york"]), LLPClassifier()), people.posts, people.bags).model
     path = Path(__file__).with_name(f"version{FORMAT_VERSION}.llp")
     save(model, path, {"data": "simulated"})

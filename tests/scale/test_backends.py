@@ -89,13 +89,13 @@ def test_texts_give_the_features_and_model_of_a_pipeline(place, people, kind, mo
 
 
 def test_the_vocabulary_is_bounded(place, people, monkeypatch):
-    monkeypatch.setattr(parts, "MAX_FEATURES", 500)
+    monkeypatch.setattr("llpfast.text.features.MAX_FEATURES", 500)
     assert place(people.posts, TextFeatures()).shape == (600, 500)
     assert place(people.posts, TextFeatures(max_features=700)).shape == (600, 700)
 
 
 def test_mistakes_are_named(place, task):
-    with pytest.raises(ValueError, match="Pass features=TextFeatures"):
+    with pytest.raises(ValueError, match="Pass features=AutoFeatures"):
         place(["some text", "more text"])
     with pytest.raises(TypeError, match="texts"):
         place(task.X, TextFeatures())

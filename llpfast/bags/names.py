@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import check_class_shares, rekeyed
-from llpfast.bags.keys import as_text
+from llpfast.bags.keys import as_text, casefold
+from llpfast.bags.order import index_of
 from llpfast.core.threads import map_ranges, resolve_threads
 
 TITLES = (
@@ -17,16 +18,23 @@ TITLES = (
     "hon|judge|sen|senator|rep|representative|congressman|congresswoman|gov|governor|mayor|"
     "capt|captain|sgt|lt|col|sr|sra|srta|mme|mlle"
 )
-FIRST_WORD = rf"^\PL*(?P<title>(?:(?:{TITLES})(?:\PL+|$))*)(?P<name>\pL*)(?P<next>\PL+\pL)?"
+# Vowel signs, as in Devanagari, are marks and not letters.
+WORD = r"\pL[\pL\p{Mn}\p{Mc}]*"
+FIRST_WORD = rf"^\PL*(?P<title>(?:(?:{TITLES})(?:\PL+|$))*)(?P<name>(?:{WORD})?)(?P<next>\PL+\pL)?"
+SURNAME_FIRST = rf"^\PL*(?:(?:de|del|la|le|van|von|der|den|di|da|st)\.? )*{WORD},\s*((?:{WORD}\.?\s*){{1,3}})$"
+SUFFIX = r",\s*(?:jr|sr|ii|iii|iv|ph\.?d|m\.?d|esq|rn|mba|cpa|dds|jd|mph|msc?|the|an?)\b"
+# Accents, but not the vowel signs of South and South-East Asia, nor the voicing marks of kana.
+ACCENTS = r"[^\P{Mn}\x{0900}-\x{109F}\x{3099}\x{309A}]"
 # Letters that Unicode does not split into a base and an accent.
-PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "ß": "ss", "æ": "ae", "œ": "oe"}
+PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 MAX_RESCALINGS = 1000
 
 
 def first_names(display_names: Any) -> pd.Series:
     """Take the first name from each display name, in lower case and without accents.
 
-    Emoji, decoration and titles are skipped. The result is missing where there is only an initial, or one
+    Emoji, decoration and titles are skipped; "Thomas, Mary" gives mary, and "Julie-Anne" julieanne.
+    The result is missing where there is only an initial, or one
     word after a title, which is usually a surname ("Mr. James").
 
     Parameters
@@ -44,7 +52,11 @@ def first_names(display_names: Any) -> pd.Series:
 
 
 def _first_names(display_names: pa.Array) -> pd.Series:
-    parts = pc.extract_regex(_fold(display_names), FIRST_WORD)
+    text = _fold(display_names)
+    text = pc.if_else(
+        pc.match_substring_regex(text, SUFFIX), text, pc.replace_substring_regex(text, SURNAME_FIRST, r"\1")
+    )
+    parts = pc.extract_regex(text, FIRST_WORD)
     title, name, following = (pc.struct_field(parts, field) for field in ("title", "name", "next"))
     surname = pc.and_(pc.not_equal(title, ""), pc.equal(following, ""))
     unusable = pc.or_(surname, pc.less(pc.utf8_length(name), 2))
@@ -69,6 +81,7 @@ def name_bags(
         As for `Bags.from_pairs`. Rare names add up to much of the signal: keep `min_size` low.
     """
     options = rekeyed(lambda names: _fold(as_text(names, "names")).to_pandas(), proportions=proportions, **options)
+    options.setdefault("row_index", index_of(display_names))
     bags = Bags.from_groups(first_names(display_names), source=source, **options)
     return bags if class_shares is None else _rescaled(bags, class_shares)
 
@@ -76,8 +89,9 @@ def name_bags(
 def _fold(names: pa.Array) -> pa.Array:
     # Normalising would turn the trade mark sign into letters.
     text = pc.replace_substring(names, "™", " ")
-    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKD"))
-    text = pc.replace_substring_regex(text, r"[\p{Mn}'’ʼ]", "")
+    text = casefold(text)
+    text = pc.replace_substring_regex(text, rf"{ACCENTS}|['’ʼ]", "")
+    text = pc.replace_substring_regex(text, r"(\pL)[-‐](\pL)", r"\1\2")  # the SSA counts Julie-Anne as Julieanne
     for letter, plain in PLAIN_LETTERS.items():
         text = pc.replace_substring(text, letter, plain)
     return text

@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_numbers
 from llpfast.bags.keys import as_series, examples
+from llpfast.bags.order import index_of
 from llpfast.core.threads import resolve_threads
 
 EARTH_RADIUS_KM = 6371.0088
@@ -72,6 +73,7 @@ def place_bags(
     codes, keys = pd.Index([*centers.index, f"over {max_km:g} km from any centre"], dtype=object).factorize()
     located = pd.notna(np.asarray(latitudes)) & pd.notna(np.asarray(longitudes))
     places = pd.Categorical.from_codes(np.where(located, codes[positions], -1), keys)
+    options.setdefault("row_index", index_of(latitudes))
     return Bags.from_groups(places, proportions, source=source, **options)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from llpfast.cli.advice import as_flags
 from llpfast.cli.parser import build_parser
+from llpfast.core.terminal import printable
 
 __all__ = ["main"]
 
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("LLPFAST_DEBUG"):
             raise
         advice = "Out of memory. Try fit --work-dir. " if isinstance(error, MemoryError) else ""
-        print(f"llpfast: error: {advice}{as_flags(str(error))}", file=sys.stderr)
+        print(printable(f"llpfast: error: {advice}{as_flags(str(error))}"), file=sys.stderr)
         return USER_ERROR
     return 0
 
@@ -46,21 +47,22 @@ def _run(argv: Sequence[str]) -> None:
     args.command_line = shlex.join(["llpfast", *argv])
     # Imported late, so that --help needs neither pandas nor scikit-learn.
     from llpfast.cli.commands import COMMANDS
-    from llpfast.cli.demo import run_demo
 
     if args.command == "demo":
+        from llpfast.cli.demo import run_demo
+
         return run_demo(args.folder, _run)
     notes: list[str] = []
 
     def show(message: Warning | str, *details: Any) -> None:
         if (note := as_flags(str(message))) not in notes:  # each fold of the validation warns again
             notes.append(note)
-            print(f"note: {note}", file=sys.stderr)
+            print(printable(f"note: {note}"), file=sys.stderr)
 
     with warnings.catch_warnings(action="default", category=UserWarning):
         warnings.showwarning = show  # type: ignore[assignment]
         result = COMMANDS[args.command](args)
-    print(json.dumps(result.to_dict() | {"notes": notes}, indent=2) if args.json else as_flags(str(result)))
+    print(json.dumps(result.to_dict() | {"notes": notes}, indent=2) if args.json else printable(as_flags(str(result))))
     written = [path for name in ("output", "report") if (path := getattr(args, name, None))]
     if written and not args.json:
-        print(f"Wrote {' and '.join(written)}.")
+        print(printable(f"Wrote {' and '.join(written)}."))

@@ -24,7 +24,8 @@ def _as_flag(match: re.Match[str]) -> str:
     with suppress(ValueError, SyntaxError):
         value = ast.literal_eval(match[3] or "True")
         flag = f"--no-{flag}" if value is False else f"--{flag}"
-        items = [f"{key}={own}" for key, own in value.items()] if isinstance(value, dict) else [str(value)]
+        items = [f"{key}={own}" for key, own in value.items()] if isinstance(value, dict) else value
+        items = list(map(str, items if isinstance(items, list) else [items]))
         if any(re.search(rf"{flag}\s", command.format_help()) for command in commands.values()):
             return flag if isinstance(value, bool) else f"{flag} {shlex.quote(','.join(items))}"
     return match[0]

@@ -8,14 +8,15 @@ from typing import Any
 
 from llpfast import io
 from llpfast.cli.advice import as_flags
-from llpfast.distributed import connect, distribute
 
-TABLE_FLAGS = ("key", "classes", "sum", "total", "where", "pivot")
+TABLE_FLAGS = ("key", "classes", "sum", "total", "where", "pivot", "sum_over", "out_of")
 BIRTH_FLAGS = ("life_table", "year", "ages", "min_age")
 PLACE_FLAGS = ("centers", "centers_key", "max_km")
 
 
 def _fit(args: Namespace) -> Any:
+    from llpfast.distributed import connect, distribute  # the other commands start sooner without it
+
     settings = {name: value for name in ("alpha", "max_iter", "gamma") if (value := getattr(args, name)) is not None}
     if settings and not args.model:
         raise ValueError(f"{_spelled(settings)} needs --model: the default model tunes itself.")

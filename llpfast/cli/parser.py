@@ -3,10 +3,11 @@
 import argparse
 import math
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from llpfast import __version__
 from llpfast.cli.source_flags import add_source_flags, names, pairs
+from llpfast.core.terminal import printable
 
 EXAMPLE = """\
 start here:
@@ -23,14 +24,19 @@ several sources of bags, each followed by its own flags:
       --bag state --proportions votes.csv --classes R=gop,D=dem --sum \\
       --follows follows.csv --proportions accounts.csv --classes R=rep_share,D
 """
-POSTS_HELP = "files, folders or globs of CSV, TSV, JSON Lines (all may be gzipped), Parquet or xlsx"
+POSTS_HELP = "files, folders or globs of CSV, TSV, JSON Lines (all may be compressed), Parquet, xlsx or zip"
 
 
-def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote a file's name
+
+
+def build_parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     """The whole parser, and each command's."""
     style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
     description = "Train a classifier of individuals from the known proportions of groups."
-    parser = argparse.ArgumentParser("llpfast", description=description, epilog=EXAMPLE, **style)
+    parser = _Parser("llpfast", description=description, epilog=EXAMPLE, **style)
     parser.add_argument("--version", action="version", version=f"llpfast {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

@@ -1,6 +1,7 @@
 """Flags that describe sources of bags. One flag starts each source, and those after it are its own."""
 
 import argparse
+import re
 from typing import Any
 
 
@@ -9,7 +10,7 @@ def names(text: str) -> list[str]:
 
 
 def pairs(text: str) -> dict[str, str]:
-    items = [item.partition("=") for item in names(text)]
+    items = [item.partition("=") for item in re.split(r",(?=[^,=]*=)", text)]  # a value may hold commas
     if not all(name and equals for name, equals, _ in items):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
     return {name.strip(): value.strip() for name, _, value in items}
@@ -47,7 +48,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(sources=[])
     start = parser.add_argument_group("sources of bags (use any number)")
     for flag, options in {
-        "--bag": {"metavar": "COL", "help": "a bag for each value of this column"},
+        "--bag": {"metavar": "COL", "help": "a bag for each value of this column; A+B spans two"},
         "--place": {"metavar": "LAT,LON", "type": two_columns, "help": "a bag for each of --centers"},
         "--first-name": {"metavar": "COL", "help": "a bag for each first name in this column of names"},
         "--follows": {"metavar": "FILE", "help": "a bag for each account in this table of user and account"},
@@ -62,7 +63,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, action=_OwnFlag, default=argparse.SUPPRESS, help=help, **options)
 
     own("--proportions", "FILE", "a table of each bag's counts, percentages or shares")
-    own("--key", "COL", "its column that names the bags, if not named as in the posts")
+    own("--key", "COL", "its column that names the bags, if not named as in the posts; A+B spans two")
     own(
         "--classes",
         "A=COL,B=COL",
@@ -71,6 +72,8 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     )
     own("--total", "COL", "its column of totals, if a class takes the rest of counts")
     own("--sum", None, "add up counts that repeat a key, such as counties in a state")
+    own("--sum-over", "COL,...", "add up rows even though they differ in these, such as a year", type=names)
+    own("--out-of", "N", "what its numbers are parts of, such as 1 or 100, if a message asks", type=float)
     own("--where", "COL=VALUE,...", "use only these rows, such as year=2020", type=pairs)
     own("--pivot", "CLASS,COUNT", "its columns, if it has a row for each key and class", type=two_columns)
     own("--min-size", "N", "drop bags with fewer rows (default: 1)", type=int)
@@ -82,7 +85,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("flags of --first-name, in place of --proportions")
     own("--births", "PATH", "a folder of yobYYYY.txt files, or a table of name, sex, year and n")
-    own("--life-table", "FILE", "a table of birth_year, sex, age and lx")
+    own("--life-table", "FILE", "a table of birth_year, sex, age and lx; or the SSA's, a file for each sex")
     own("--year", "YEAR", "when the posts were written", type=int)
     own("--ages", "25,45", "the classes are age bands that part here; without it, the sexes", type=ages)
     own("--min-age", "N", "younger bearers of a name are not counted (default: 13)", type=int)

@@ -19,6 +19,7 @@ from llpfast.bags import (
     shares_from_lists,
 )
 from llpfast.bags.checks import check_class_shares
+from llpfast.bags.keys import match_keys
 
 CENTERS = pd.DataFrame({"LAT": [60, 60.5, 52], "lon": [1.5, 0.7, 179.9]}, index=["01", "02", "03"])
 
@@ -146,3 +147,27 @@ def test_keywords_are_tokenised_like_the_text():
     assert bags.membership.toarray().tolist() == [[1, 0], [0, 0], [1, 1], [0, 0]]
     with pytest.raises(ValueError, match="same once tokenised"):
         keyword_bags(texts, {"Tax": 0.9, "tax": 0.1})
+
+
+def test_first_names_in_other_orders_and_scripts():
+    names = {"Thomas, Mary": "mary", "van Dyke, Dr. Ann B.": "ann", "Mary, PhD": "mary", "Mary Thomas, Realtor": "mary"}
+    names |= {"Julie-Anne Roy": "julieanne", "प्रिया शर्मा": "प्रिया", "Mary, mom of 3": "mary"}
+    assert first_names(list(names)).tolist() == list(names.values())
+
+
+def test_keys_match_as_unicode_folds_them():
+    assert match_keys(["GIESSEN", "οδοσ"], ["ΟΔΟΣ", "Gießen"]).positions.tolist() == [1, 0]
+
+
+def test_keys_that_span_columns():
+    assert match_keys(["OH | adams", "IA | Adams"], ["Iowa | Adams", "Ohio | Adams"]).positions.tolist() == [1, 0]
+    assert match_keys(["1 | 11", "11 | 1"], ["11 | 01", "01 | 11"]).positions.tolist() == [1, 0]
+    assert match_keys([1003, 11101], ["11 | 101", "1 | 3"]).positions.tolist() == [1, 0]
+
+
+def test_long_ids_are_never_rounded():
+    with pytest.raises(ValueError, match="rounded"):
+        match_keys(np.array([2.0**60]), [2**60])
+    keys = pytest.importorskip("polars").Series([2**60 + 1, None, 2**60])
+    assert match_keys(keys, [2**60, 2**60 + 1]).positions.tolist() == [1, -1, 0]
+    assert match_keys(keys, [str(2**60), str(2**60 + 1)]).positions.tolist() == [1, -1, 0]

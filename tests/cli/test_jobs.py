@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import llpfast
 from llpfast import io
-from llpfast.io.tables import delimited, spill
+from llpfast.io.tables import lines, spill
 
 FIT = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog"
 
@@ -34,7 +34,7 @@ def test_predict_pools_people_as_fit_did(run, new_people):
 def test_streaming_changes_no_prediction(run, new_people, monkeypatch):
     run("predict model.llp new.csv -o whole.parquet")
     monkeypatch.setattr(spill, "MEMORY_BYTES", 50_000)
-    monkeypatch.setattr(delimited, "BATCH_ROWS", 500)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 20_000)
     new_people.sample(frac=1, random_state=0).rename(columns={"user": "id"}).to_csv("shuffled.csv")
     run("predict model.llp shuffled.csv --user id -o parts.parquet")
     whole, parts = pd.read_parquet("whole.parquet"), pd.read_parquet("parts.parquet")

@@ -99,11 +99,6 @@ def test_traps_in_a_published_table(read, options, message):
     [
         ("k,R,D\na,52,47\na,40,58\n", {"classes": "R,D", "sum": True}, "cannot be added"),
         ("k,R,D,n\na,1,3,4\nb,2,3,5\nc,5,1,6\n", {"classes": "R,D,n"}, "'n' is a total"),
-        ("k,R,D\na,5,\nb,2,3\n", {"classes": "R,D"}, "line 2: '' in column 'D'"),
-        ("k,R,D\na,-5,9\nb,2,3\n", {"classes": "R,D"}, "line 2: '-5' .* negative"),
-        ("k,R,D\na,.5,.5\nb,#DIV/0!,.3\nc,.1,.9\n", {}, "line 3: '#DIV/0!'"),
-        ("k,x\na,0.2\nb,52\nc,0.4\n", {"classes": "R=x,D"}, "line 3"),
-        ("k,R,D\n01,1,0\n1.0,0,1\n", {"key": "k"}, "repeats the key"),
         (LONG, {"key": "k", "pivot": ("party", "n"), "classes": "REP,DEM"}, "line 7 repeats the key 'b'"),
         ("k,R,D\na,5,1\n,2,3\nb,1,1\n", {"classes": "R,D", "sum": True}, "line 3: .* cells were merged"),
         ("k,name,R,D\na,b,1,0\n", {}, "`key`"),
@@ -112,3 +107,77 @@ def test_traps_in_a_published_table(read, options, message):
 def test_bad_cells_are_named(read, content, options, message):
     with pytest.raises(ValueError, match=message):
         read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("k,R,D\na,5,\nb,2,3\n", {"classes": "R,D"}, "line 2: '' in column 'D'"),
+        ("k,R,D\na,-5,9\nb,2,3\n", {"classes": "R,D"}, "line 2: '-5' .* negative"),
+        ("k,R,D\na,#DIV/0!,.3\nb,.4,.6\n", {"classes": "R,D"}, "line 2: '#DIV/0!'"),
+        ("k,R,D\na,1,1\na,7O,1\nb,2,3\n", {"classes": "R,D", "sum": True}, "line 3: '7O'"),
+        ("k,x\na,52\nb,0.4\nc,0.2\n", {"classes": "R=x,D"}, "line 2: '52' .* more than the whole"),
+        ("k,R,D\na,-666666666,5\nb,2,3\n", {"classes": "R,D"}, "withheld number: 1 \\('a'\\)"),
+        ("k,R,D\nb,2,3\nSource: the census\nNote: a, b\n", {"classes": "R,D"}, "footnotes and comments skipped: 2"),
+    ],
+)
+def test_a_row_with_a_slip_is_left_out_and_named(read, content, options, message):
+    with pytest.warns(InputWarning, match=message):
+        shares = read(content, **options)
+    assert "a" not in shares.index
+    assert shares.loc["b", "R"] == pytest.approx(0.4)
+
+
+def test_keys_that_differ_in_leading_zeros_are_not_added(read):
+    with pytest.warns(InputWarning, match="kept apart: '01', '001'"):
+        shares = read("k,R,D\n01,1,3\n001,3,1\n", key="k", classes="R,D", sum=True)
+    assert shares["R"].to_dict() == {"01": 0.25, "001": 0.75}
+
+
+RETURNS = """\
+state,county,candidate,party,mode,votes,totalvotes
+A,a1,x,R,TOTAL,60,100
+A,a1,y,D,TOTAL,30,100
+A,a1,z,OTHER,TOTAL,6,100
+A,a1,w,OTHER,TOTAL,4,100
+A,a2,x,R,EARLY,10,100
+A,a2,x,R,LATE,10,100
+A,a2,y,D,EARLY,50,100
+A,a2,y,D,LATE,30,100
+B,b1,x,R,EARLY,100,400
+B,b1,x,R,TOTAL VOTES,300,400
+B,b1,y,D,EARLY,70,400
+B,b1,y,D,TOTAL VOTES,100,400
+"""
+
+
+@pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"pivot": ("party", "votes"), "classes": "R,rest", "total": "totalvotes"}, [80 / 200, 0.75]),
+        ({"pivot": ("party", "votes"), "classes": "R,D"}, [80 / 190, 0.75]),
+        ({"where": {"party": "R"}, "classes": "R=votes,rest", "total": "totalvotes"}, [80 / 200, 0.75]),
+    ],
+)
+def test_each_vote_and_each_total_counts_once(read, options, expected):
+    np.testing.assert_allclose(read(RETURNS, key="state", sum=True, **options)["R"], expected)
+
+
+def test_a_row_of_totals_is_not_added_to_its_parts(read):
+    with pytest.warns(InputWarning) as caught:
+        shares = read("k,ward,id,R,D\na,w1,1,1,3\na,w2,2,5,1\na,Total,,6,4\n", key="k", classes="R,D", sum=True)
+    assert shares["R"].tolist() == [0.6]
+    assert "counts once: 1" in str(caught[0].message)
+
+
+def test_an_absent_class_is_zero_only_with_a_note(read):
+    with pytest.warns(InputWarning, match="no 'D' row, taken to have none: 1 \\('b'\\)"):
+        shares = read("k,party,n\na,R,1\na,D,3\nb,R,99\nb,G,1\n", key="k", pivot=("party", "n"), classes="R,D")
+    assert shares["R"].tolist() == [0.25, 1]
+
+
+@pytest.mark.parametrize("column", ["mean_price\na,250000\nb,310000", "log_wage\na,2.7\nb,3.1"])
+def test_numeric_targets_are_refused_as_such(read, column):
+    with pytest.raises(ValueError, match=r"Numeric targets.* not supported"):
+        read(f"k,{column}\n", classes=f"high={column.split()[0]},low")

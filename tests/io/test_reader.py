@@ -1,14 +1,19 @@
+import bz2
 import csv
 import gzip
 import json
+import lzma
+import uuid
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from llpfast.io import InputWarning, Reader
-from llpfast.io.tables import delimited, files
+from llpfast.io import InputWarning, Reader, read_posts
+from llpfast.io.tables import lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
 
@@ -84,17 +89,19 @@ def test_whatever_is_skipped_is_noted(tmp_path):
     with pytest.warns(InputWarning):
         read(tmp_path, reader=reader)
     assert len(reader.notes) == 3
-    for note, part in zip(reader.notes, ["README.md", "'My title'", "blank rows skipped: 2"], strict=True):
+    for note, part in zip(
+        reader.notes, ["not named as tables: 1", "title lines skipped: 1", "blank rows skipped: 2"], strict=True
+    ):
         assert part in note
 
 
 def test_long_ids_and_nested_fields_survive_json(tmp_path):
-    lines = [
+    records = [
         '{"user": {"id": 1234567890123456789}, "text": "half \\ud83d"}',
         '{"text": 12}',
         '{"user": {"id": 1234567890123456788}, "text": "b"}',
     ]
-    rows = read(write(tmp_path / "a.jsonl", "\n".join(lines)), ["user.id", "text"])
+    rows = read(write(tmp_path / "a.jsonl", "\n".join(records)), ["user.id", "text"])
     assert rows == [["1234567890123456789", "half ?"], ["", "12"], ["1234567890123456788", "b"]]
 
 
@@ -119,15 +126,17 @@ def test_a_data_row_is_never_taken_for_the_header(tmp_path):
 
 
 def test_batches_keep_their_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BATCH_ROWS", 300)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 1000)
     path = write(tmp_path / "a.csv", "key,text\n" + 'k,"two\nlines"\n' * 1000)
     batches = list(Reader().batches(path, ["key"]))
     assert len(batches) > 1
-    assert np.concatenate([table.lines for table in batches]).tolist() == list(range(2, 2002, 2))
+    assert [table.where(row) for table in batches for row in range(len(table))] == [
+        f"{path}, line {n}" for n in range(2, 2002, 2)
+    ]
 
 
 def test_utf8_after_a_long_ascii_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "ENCODING_SAMPLE", 20)
+    monkeypatch.setattr(lines, "ENCODING_SAMPLE", 20)
     content = "key,text\n" + "a,b\n" * 10 + "é,ü\n"
     assert read(write(tmp_path / "a.csv", content))[-1] == ["é", "ü"]
     late = write(tmp_path / "b.csv", content.encode("cp1252"))
@@ -219,8 +228,97 @@ def test_typed_numbers_are_never_in_doubt(tmp_path):
 
 
 def test_an_overlong_cell_is_named_as_such(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_CELL_CHARACTERS", 50)
+    monkeypatch.setattr(lines, "MAX_ROW_BYTES", 50)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 20)
     previous = csv.field_size_limit()
-    with pytest.raises(ValueError, match="line 3: a cell is longer than the limit of 50"):
-        read(write(tmp_path / "posts.csv", "key,text\n1,short\n2," + "a" * 51 + "\n"))
+    with pytest.raises(ValueError, match="line 3: a row is longer than the limit of 50"):
+        read(write(tmp_path / "posts.csv", "key,text\n1,short\n2," + "a" * 99 + "\n"))
     assert csv.field_size_limit() == previous
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_cut_into_blocks_gives_the_rows_that_were_written(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", int(random.integers(12, 90)))
+    pieces = ["a", "é", '"', ",", "\n", "\r\n", " b", ";"]
+    rows = [[f"k{i}", "x" + "".join(random.choice(pieces, random.integers(25))) + "x"] for i in range(30)]
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator=["\n", "\r\n"][seed % 2], quoting=seed % 3 % 2).writerows(
+            [["key", "text"], *rows]
+        )
+    assert read(tmp_path / "a.csv") == rows
+
+
+def test_later_json_blocks_may_change_types_and_fields(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 300)
+    records = [{"user": {"id": 2**60 + i}, "text": f"t{i}"} for i in range(90)]
+    records[30]["user"]["id"], records[45]["text"], records[60] = "named", "half \ud83d", {"limit": 3}
+    records[75]["extended_tweet"] = {"full_text": "the whole"}
+    path = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, records)))
+    posts = read_posts(path, text="text", user="user.id")
+    expected = {str(2**60 + i): [f"t{i}"] for i in range(90) if i not in (30, 60)}
+    expected |= {"named": ["t30"], str(2**60 + 45): ["half ?"], str(2**60 + 75): ["the whole"]}
+    assert dict(zip(posts.users, posts.X, strict=True)) == expected
+    with pytest.raises(ValueError, match=r"no column 'user\.name'.* 'user\.id'"):
+        read_posts(path, text="text", keys=["user.name"])
+
+
+def test_irregular_rows_keep_their_places(tmp_path):
+    content = "key,text\na,1\nb,2,,\n\nkey,text\nc,3\nd,4\n\nExported today\n"
+    reader = Reader()
+    assert read(write(tmp_path / "a.csv", content), reader=reader) == [["a", "1"], ["b", "2"], ["c", "3"], ["d", "4"]]
+    assert [note.split(": ", 1)[1] for note in reader.notes] == [
+        "blank rows skipped: 2.",
+        "repeated headers skipped: 1.",
+        "footnotes and comments skipped: 1.",
+    ]
+
+
+def test_linked_folders_are_read_once_and_lakes_are_refused(tmp_path):
+    for name in ("posts", "elsewhere", "lake/_delta_log"):
+        (tmp_path / name).mkdir(parents=True)
+    write(tmp_path / "elsewhere/_a_.csv", CLEAN)
+    (tmp_path / "posts/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "posts")
+    assert read(tmp_path / "posts") == ROWS
+    pd.DataFrame(ROWS, columns=["key", "text"]).to_parquet(tmp_path / "lake/part-0.parquet")
+    for name in ("lake", "lake/*.parquet"):
+        with pytest.raises(ValueError, match="Delta Lake"):
+            read(tmp_path / name)
+
+
+def test_rare_parquet_types(tmp_path):
+    ids = [uuid.UUID(int=2**127 + i) for i in range(2)]
+    columns = {
+        "key": pa.array([own.bytes for own in ids], pa.uuid()),
+        "text": pa.array(["a", "b"], pa.string_view()),
+        "span": pa.array([b"\xff" * 12] * 2, pa.binary(12)),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet") == [[str(ids[0]), "a"], [str(ids[1]), "b"]]
+    assert Reader().table(tmp_path / "a.parquet").filter([True, False]).plain_columns == ["key", "text"]
+    with pytest.raises(ValueError, match="no text or number"):
+        read(tmp_path / "a.parquet", ["span"])
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zst"])
+def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
+    content = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": lines.zstd}[suffix].compress(CLEAN.encode())
+    assert read(write(tmp_path / f"a.csv{suffix}", content)) == ROWS
+    with pytest.raises(ValueError, match="Cannot read"):
+        read(write(tmp_path / f"a.csv{suffix}", content[:-9]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.dta", b"<stata_dta>", "Stata"),
+        ("a.tar.gz", gzip.compress(b"x"), "archive"),
+        ("a.csv", lines.zstd.compress(CLEAN.encode()), "not text, but .*zstd"),
+        ("a.zip", CLEAN, "not a zip"),
+    ],
+    ids=range(4),
+)
+def test_foreign_files_are_named(tmp_path, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(write(tmp_path / name, content))

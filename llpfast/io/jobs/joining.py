@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.bags import Bags, JoinReport, JoinWarning
-from llpfast.bags.keys import N_EXAMPLES, examples
+from llpfast.bags.keys import KEY_SEPARATOR, N_EXAMPLES, examples, match_keys
+from llpfast.core.terminal import printable
 from llpfast.io.jobs import labels as labelling
 from llpfast.io.jobs.repeats import check_one_row_each
 from llpfast.io.jobs.sources import Groups, Source
+from llpfast.io.tables.atomic import PathLike
 from llpfast.io.tables.files import Paths, as_list, find_files
 from llpfast.io.tables.posts import Columns, Posts, read_posts
 from llpfast.io.tables.reader import Reader
@@ -65,16 +67,20 @@ class Inputs:
 
     def __post_init__(self) -> None:
         if not (self.text or self.features):
-            raise ValueError("Name the column of text with `text`, or numeric columns with `features`.")
+            raise ValueError("Name the column of text with `text`, or other columns with `features`.")
         if not (self.sources or self.labels or self.label or self.keywords):
             raise ValueError("There is nothing to learn from. Use `Groups` with `proportions`, `labels` or `keywords`.")
         if self.keywords and not self.text:
             raise ValueError("`keywords` are looked for in the text, so they need `text`.")
 
+    def paths(self) -> list[PathLike]:
+        """The files, folders and globs, as they were named."""
+        paths = [self.posts, self.labels, self.keywords, *(p for source in self.sources for p in source.paths)]
+        return [path for some in paths if some for path in as_list(some)]
+
     def files(self) -> list[Path]:
         """Every file that will be read."""
-        paths = [self.posts, self.labels, self.keywords, *(p for source in self.sources for p in source.paths)]
-        return find_files([path for some in paths if some for path in as_list(some)])
+        return find_files(self.paths())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,9 +131,17 @@ class Joined:
         return summary
 
     def __repr__(self) -> str:
-        summary = self.to_dict()
-        people = f" by {summary['people']:,} people, one row each" if summary["people"] else ", one row each"
-        lines = [f"Read {summary['posts']:,} posts{people}."]
+        return self.summary()
+
+    def summary(self, public: bool = False) -> str:
+        """The account of the join. A `public` one quotes no key that few rows have."""
+        summary, noun = self.to_dict(), self.posts.columns.noun
+        people = (
+            f" by {summary['people']:,} people, one row each"
+            if summary["people"]
+            else ", one row each" * (noun == "posts")
+        )
+        lines = [f"Read {summary['posts']:,} {noun}{people}."]
         for join, source in zip(self.bags.joins if self.bags else (), summary["sources"], strict=True):
             sizes = source["bag_sizes"]
             shares = [
@@ -135,7 +149,7 @@ class Joined:
                 for name, share in source["shares"].items()
             ]
             lines += [
-                str(join),
+                join.summary(public),
                 f"  rows per bag: {sizes['min']:,} to {sizes['max']:,}, median {sizes['median']:,g}",
                 f"  stated shares: {', '.join(shares)}",
             ]
@@ -147,7 +161,7 @@ class Joined:
             lines += [f"  in no text: {examples(unused)}"] if unused else []
         if self.mask:
             lines.append(f"Names of bags or people that are masked in the text: {len(self.mask):,}.")
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
 
 def _describe(join: JoinReport, bags: Bags) -> dict[str, Any]:
@@ -166,8 +180,10 @@ def _describe(join: JoinReport, bags: Bags) -> dict[str, Any]:
     }
 
 
-def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
-    """Read the inputs and join them, without training. `read` reads the posts, with `read_posts`' arguments.
+def check(inputs: Inputs, read: Callable[..., Posts] = read_posts, kind: str | None = None) -> Joined:
+    """Read the inputs and join them, without training.
+
+    `read` reads the posts, with `read_posts`' arguments. `kind` makes every feature of one kind.
 
     Raises
     ------
@@ -178,23 +194,24 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
     # The small tables come first, so that a mistake in one shows before a long read.
     tables = [source.read_shares(reader) for source in inputs.sources]
     keywords = labelling.read_keywords(inputs.keywords, reader) if inputs.keywords else None
-    posts, labels = _read_rows(inputs, read)
+    posts, labels = _read_rows(inputs, read, kind)
 
     named = pd.concat([labels, pd.Series(list(inputs.class_shares or ()), dtype=object)])
-    classes = sorted(tables[0].columns) if tables else labelling.distinct_classes(named)
+    classes = sorted(tables[0].table.columns) if tables else labelling.distinct_classes(named)
     # Keywords add no class to two or more: 0 and 1 beside "no" and "yes" are not four classes.
     if keywords is not None and len(classes) < 2:
         classes = labelling.distinct_classes(pd.concat([named, keywords["label"]]))
     parts = []
     with warnings.catch_warnings(action="ignore", category=JoinWarning):  # the result says it all
-        for source, table in zip(inputs.sources, tables, strict=True):
+        for source, (table, slips) in zip(inputs.sources, tables, strict=True):
             spelled = labelling.as_classes(table.columns, classes, source.proportions.path)
             parts.append(source.bags(posts, table.set_axis(spelled, axis=1), reader))
+            _refuse_slips(parts[-1].joins[0], slips)
     if labels is not None:
         parts.append(Bags.from_labels(labelling.as_classes(labels, classes, inputs.labels or inputs.label)))
     if keywords is not None:
         keywords["label"] = labelling.as_classes(keywords["label"], classes, inputs.keywords)
-        keywords["rows"] = match_phrases(posts.X, keywords["phrase"].tolist()).sum(axis=0).astype(int)
+        keywords["rows"] = match_phrases(posts.texts, keywords["phrase"].tolist()).sum(axis=0).astype(int)
     shares = None
     if inputs.class_shares:
         spelled = labelling.as_classes(list(inputs.class_shares), classes, "`class_shares`")
@@ -203,7 +220,15 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts) -> Joined:
     return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts, keywords))
 
 
-def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Series | None]:
+def _refuse_slips(join: JoinReport, slips: Mapping[str, Callable[[], str]]) -> None:
+    """A slip in a table stops the run only if some row needs that key."""
+    if slips and len(join.unmatched_keys):
+        found = match_keys(join.unmatched_keys, list(slips)).positions
+        if (found >= 0).any():
+            raise ValueError(list(slips.values())[found[found >= 0][0]]())
+
+
+def _read_rows(inputs: Inputs, read: Callable[..., Posts], kind: str | None) -> tuple[Posts, pd.Series | None]:
     """The posts with any further labelled rows, and each row's label or ""."""
     reader, label = inputs.reader, inputs.label
     in_own_file = inputs.labels is not None and find_files(inputs.labels) != find_files(inputs.posts)
@@ -217,7 +242,7 @@ def _read_rows(inputs: Inputs, read: Callable[..., Posts]) -> tuple[Posts, pd.Se
         keys=[*keys, *inputs.mask, *([label] if label and not in_own_file else [])],
         places=[pair for source in inputs.sources for pair in source.places],
     )
-    columns = columns.expanded(inputs.posts, reader)
+    columns = columns.expanded(inputs.posts, reader, kind)
     if inputs.user is None:
         check_one_row_each(inputs.posts, columns, inputs.sources, reader)
     labelled = labelling.read_labelled(inputs.labels, label, columns, reader) if inputs.labels and in_own_file else None
@@ -238,8 +263,10 @@ def _words_to_mask(inputs: Inputs, posts: Posts, parts: Sequence[Bags], keywords
     for source, bags in zip(inputs.sources, parts, strict=False):
         if inputs.mask_keys and isinstance(source, Groups):
             names += [pd.Series(bags.names), posts.details[source.column].drop_duplicates()]
-    words = pd.concat(names).dropna().astype("string[pyarrow]").str.lower().drop_duplicates()
+    words = pd.concat(names).dropna().astype("string[pyarrow]").str.lower()
+    words = words.str.split(KEY_SEPARATOR, regex=False).explode().astype("string[pyarrow]").drop_duplicates()
     if keywords is not None:
         words = words[~words.isin(keywords["phrase"].str.lower())]
-    # Codes and initials, such as IN, OR and J., are also common words.
-    return sorted(words[pc.count_substring_regex(pa.array(words), r"\pL").to_numpy() > 2])
+    # Codes and initials, such as IN, OR and J., are also common words. In other scripts, whole names are as short.
+    is_name = pc.match_substring_regex(pa.array(words), r"(\pL\PL*){3}|\p{Han}|[^\PL[:ascii:]]\pL|\pL[^\PL[:ascii:]]")
+    return sorted(words[is_name.to_numpy(zero_copy_only=False)])

@@ -29,11 +29,11 @@ def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Rea
     if not (user or has_content):
         way = f"the column {columns.user!r}" if columns.user else "`user`, to label people by their ids"
         raise ValueError(
-            f"{head.path} must say what is labelled. It needs {examples(columns.content)} as in the posts, or "
+            f"{head.path} must say what is labelled. It needs {examples(columns.content)} as in the {columns.noun}, or "
             f"{way}; it has {examples(head.columns)}."
         )
-    content = {"text": columns.text, "features": columns.features} if has_content else {}
-    labelled = read_posts(paths, reader=reader, user=user, keys=[label], **content)
+    content = vars(replace(columns, user=user, keys=[label], places=())) if has_content else {}
+    labelled = read_posts(paths, reader=reader, **(content or {"user": user, "keys": [label]}))
     check_labels(labelled, label, head.path)
     labelled = labelled.take(np.flatnonzero(labelled.details[label] != ""))
     return replace(labelled, details=labelled.details.set_axis(["label"], axis=1))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from llpfast.bags.keys import match_keys
+from llpfast.core.terminal import printable
 from llpfast.evaluation import ShareEstimate, share_from_probabilities
 from llpfast.io.jobs.labels import add_labelled, as_classes, read_labelled
 from llpfast.io.model_file import load, read_metadata
@@ -26,6 +27,7 @@ class Predicted:
 
     n_posts: int
     counts: dict[str, int]
+    noun: str = "posts"
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values."""
@@ -33,8 +35,8 @@ class Predicted:
 
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
-        return (
-            f"Predicted {sum(self.counts.values()):,} rows from {self.n_posts:,} posts: {counts}.\n"
+        return printable(
+            f"Predicted {sum(self.counts.values()):,} rows from {self.n_posts:,} {self.noun}: {counts}.\n"
             "Neither these counts nor mean probabilities estimate the group's shares: `share` does."
         )
 
@@ -86,7 +88,7 @@ def predict(
             yield pa.table([*people, *kept, pa.array(classes, TEXT).take(best), *probabilities.T], names=names)
 
     write_batches(output, batches())
-    return Predicted(sum(n_posts), dict(zip(classes, counts.tolist(), strict=True)))
+    return Predicted(sum(n_posts), dict(zip(classes, counts.tolist(), strict=True)), wanted.noun)
 
 
 def share(
@@ -143,23 +145,32 @@ def _load(
     model, trained = load(path), read_metadata(path)
     if trained.get("status") in ("no signal", "collapsed"):
         reader.note(f"Do not rely on these results: the verdict on {path} in training was {trained['status']!r}.")
+    noun = "rows" if trained.get("features") and not trained.get("text") else "posts"
     if user and trained.get("user", True) is None:
         raise ValueError(
-            f"{path} was trained on single posts, and would misjudge a person's pooled posts. "
-            "Fit it again with `user`, or predict each post and copy the user with `keep`."
+            f"{path} was trained on single {noun}, and would misjudge a person's pooled {noun}. "
+            "Fit it again with `user`, or predict each one and copy the user with `keep`."
         )
-    if (text and trained.get("features")) or (features and trained.get("text")):
-        raise ValueError(f"{path} reads {'numeric `features`' if text else '`text`'}, as it did in training.")
-    if not (text or features):
-        text, features = trained.get("text"), trained.get("features") or getattr(model, "feature_names_in_", ())
+    if "text" in trained and ((text and not trained["text"]) or (features and not trained.get("features"))):
+        raise ValueError(f"{path} reads only {'`text`' if trained['text'] else '`features`'}, as it did in training.")
+    own = Columns(trained.get("text"), list(trained.get("features") or getattr(model, "feature_names_in_", ())))
     person = trained.get("user") if user is None else user or None
-    columns = Columns(text=text, features=list(features), user=person).expanded(posts, reader)
+    columns = Columns(text or own.text, features or own.features, person, markup=bool(trained.get("markup")))
     if not columns.content:
         raise ValueError(f"{path} does not record which columns it reads. Pass `text` or `features`.")
+    if features:
+        columns = columns.expanded(posts, reader, "complete")
+    names = list(columns.features)
+    if own.features and len(names) != len(own.features):
+        raise ValueError(f"{path} reads {len(own.features):,} `features`, not {len(names):,}: {listing(own.features)}.")
+    # Features that are named otherwise stand for the model's in their order.
+    names = list(own.features) if set(names) == set(own.features) else names
+    kinds = [dict(trained.get("kinds", {})).get(name, "complete") for name in own.features or names]
+    columns = replace(columns, features=names, kinds=dict(zip(names, kinds, strict=True)))
     if person and user is None and person not in (head := reader.first_batch(posts, columns.names)):
         raise ValueError(
-            f"{path} judges people by all their posts, but {head.path} has no column {person!r}. Pass one of "
-            f"{listing(head.columns)} as `user`, or `user=False` if each row holds all of a person's text."
+            f"{path} judges people by all their {noun}, but {head.path} has no column {person!r}. Pass one of "
+            f"{listing(head.columns)} as `user`, or `user=False` if each row is a whole person."
         )
     return model, columns
 

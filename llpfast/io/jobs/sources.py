@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from llpfast.bags import Bags, follow_bags, keyword_bags, name_bags, place_bags
 from llpfast.bags.keys import examples, match_keys
 from llpfast.bags.places import COLUMN_NAMES
 from llpfast.io.tables.births import Births
-from llpfast.io.tables.columns import listing
+from llpfast.io.tables.columns import columns_behind, listing
 from llpfast.io.tables.files import Paths
-from llpfast.io.tables.posts import Posts, lists_by_row, read_degrees
-from llpfast.io.tables.proportions import Proportions
+from llpfast.io.tables.pooling import lists_by_row
+from llpfast.io.tables.posts import Posts, as_series, read_degrees
+from llpfast.io.tables.proportions import Proportions, Shares
 from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.table import Table
 
@@ -45,7 +47,7 @@ class Source(ABC):
     def paths(self) -> list[Paths]:
         return self.proportions.paths
 
-    def read_shares(self, reader: Reader) -> pd.DataFrame:
+    def read_shares(self, reader: Reader) -> Shares:
         return self.proportions.read(reader, self.keys)
 
     @abstractmethod
@@ -65,8 +67,8 @@ class Groups(Source):
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         if posts.users is not None and (several := posts.conflicts[self.column].eq(True)).any():
             reader.note(
-                f"People whose posts have more than one {self.column!r}: {several.sum():,}. "
-                "Each is in the bag of most of their posts.",
+                f"People whose {posts.columns.noun} have more than one {self.column!r}: {several.sum():,}. "
+                f"Each is in the bag of most of their {posts.columns.noun}.",
                 examples(posts.users[several].to_numpy()),
             )
         return Bags.from_groups(posts.details[self.column], shares, min_size=self.min_size, source=self.column)
@@ -83,7 +85,7 @@ class FirstNames(Source):
     def keys(self) -> Sequence[str]:
         return [self.column]
 
-    def read_shares(self, reader: Reader) -> pd.DataFrame:
+    def read_shares(self, reader: Reader) -> Shares:
         return self.proportions.read(reader, ["name", "first_name", self.column])
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
@@ -96,7 +98,7 @@ class Places(Source):
     """A bag for each centre of population, of the rows nearest to it. See `place_bags`.
 
     `centers` is a table with a latitude, a longitude and the key of the proportions. If it names that key
-    otherwise, say so in `centers_key`; ``"a+b"`` writes two columns together.
+    otherwise, say so in `centers_key`; ``"a+b"`` spans two columns.
     """
 
     latitude: str
@@ -113,21 +115,21 @@ class Places(Source):
     def paths(self) -> list[Paths]:
         return [*super().paths, self.centers]
 
-    def read_shares(self, reader: Reader) -> pd.DataFrame:
+    def read_shares(self, reader: Reader) -> Shares:
         table, coordinates = self._read_centers(reader)
         return self.proportions.read(reader, [name for name in table.columns if name and name not in coordinates])
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         table, coordinates = self._read_centers(reader)
         key = self.centers_key or shares.index.name
-        first, *others = parts = [key] if key in table else key.split("+")
+        parts = columns_behind(table.columns, key)
         if not all(part in table for part in parts):
             raise ValueError(
                 f"{table.path} has no column {key!r} to match the proportions by. Pass one of "
                 f"{listing(table.columns)} as `centers_key`."
             )
-        keys = sum(map(table.text, others), table.text(first))
-        table.reject(keys == "", first, "names no place. Give each centre a key, or remove the row.")
+        keys = table.ids(key)
+        table.reject(keys == "", parts[0], "names no place. Give each centre a key, or remove the row.")
         centers = pd.DataFrame(np.column_stack(read_degrees(table, coordinates)), keys, list(COLUMN_NAMES))
         points = posts.details[self.latitude], posts.details[self.longitude]
         return place_bags(*points, centers, shares, max_km=self.max_km, min_size=self.min_size)
@@ -147,7 +149,7 @@ class Follows(Source):
     def paths(self) -> list[Paths]:
         return [*super().paths, self.path]
 
-    def read_shares(self, reader: Reader) -> pd.DataFrame:
+    def read_shares(self, reader: Reader) -> Shares:
         return self.proportions.read(reader, ACCOUNT_NAMES)
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
@@ -159,9 +161,9 @@ class Follows(Source):
         others = [name for name in head.columns if name and name != user]
         account = others[0] if len(others) == 1 else head.first_of(account_names, "the followed account")
         batches = reader.batches(self.path, [user, account])
-        pairs = pd.concat([pd.DataFrame({0: table.text(user), 1: table.text(account)}) for table in batches])
+        pairs = pd.concat([pd.DataFrame({0: table.ids(user), 1: table.ids(account)}) for table in batches])
         rows = find_users(pairs[0], posts.users, head.path, reader)
-        follows = lists_by_row(pairs[1][rows >= 0], rows[rows >= 0], len(posts))
+        follows = as_series(lists_by_row(pa.table({"": pairs[1][rows >= 0]})[0], rows[rows >= 0], len(posts)))
         return follow_bags(follows, shares, min_size=self.min_size)
 
 
@@ -169,13 +171,13 @@ class Follows(Source):
 class Terms(Source):
     """A bag for each hashtag, word or phrase in the table, of the rows that use it. See `keyword_bags`."""
 
-    def read_shares(self, reader: Reader) -> pd.DataFrame:
+    def read_shares(self, reader: Reader) -> Shares:
         return self.proportions.read(reader, PHRASE_NAMES)
 
     def bags(self, posts: Posts, shares: pd.DataFrame, reader: Reader) -> Bags:
         if not posts.columns.text:
             raise ValueError("`Terms` looks for terms in the text, so it needs `text`.")
-        return keyword_bags(posts.X, shares, min_size=self.min_size, source="terms")
+        return keyword_bags(posts.texts, shares, min_size=self.min_size, source="terms")
 
 
 def find_users(listed: pd.Series, users: pd.Series, path: Any, reader: Reader) -> np.ndarray:
@@ -184,10 +186,10 @@ def find_users(listed: pd.Series, users: pd.Series, path: Any, reader: Reader) -
     n_lost = int((match.positions < 0).sum())
     if n_lost == len(listed):
         raise ValueError(
-            f"No user in {path} has any posts: it has {examples(match.unmatched_keys)}, and the posts have "
+            f"No user in {path} is among the people read: it has {examples(match.unmatched_keys)}, and they are "
             f"{examples(users.to_numpy())}. Use the same ids in both."
         )
     if n_lost:
         people = examples(match.unmatched_keys)
-        reader.note(f"{path}: rows left out because their user has no posts: {n_lost:,}.", people)
+        reader.note(f"{path}: rows left out because their user is not among the people read: {n_lost:,}.", people)
     return match.positions

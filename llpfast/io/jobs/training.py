@@ -1,6 +1,8 @@
 """From input files to a model file and its report."""
 
-from collections.abc import Callable, Mapping
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
+from llpfast.core.progress import show_progress
+from llpfast.core.terminal import printable
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.io.jobs.joining import Inputs, Joined, check
@@ -17,7 +21,7 @@ from llpfast.io.model_file import save
 from llpfast.io.store import build_store, checkpoint, spool_posts
 from llpfast.io.tables.atomic import PathLike, atomic_output, check_output
 from llpfast.io.tables.files import format_of
-from llpfast.io.tables.reader import progress_bar
+from llpfast.io.tables.posts import read_posts
 from llpfast.models.base import balanced_weights
 from llpfast.models.default.classifier import LLPClassifier
 from llpfast.models.paper import paper_model
@@ -59,7 +63,7 @@ class Fitted:
         heading = "Strongest terms (`mask` keeps people's names out):" if is_text else "Strongest features:"
         caveat = "  Error on bags is not accuracy on individuals, which only labels can measure."
         grouped = self.joined.bags is not None and not self.joined.bags.is_label.all()
-        return "\n".join([str(verdict), *[caveat] * grouped, heading, *terms])
+        return printable("\n".join([str(verdict), *[caveat] * grouped, heading, *terms]))
 
 
 def fit(
@@ -111,31 +115,45 @@ def fit(
         if not (inputs.sources or inputs.labels or inputs.label):
             raise ValueError("`report` shows tests on held-out bags or labels, but there are only keywords.")
     if place is None and work_dir is not None:
-        place = partial(build_store, work_dir, progress=inputs.reader.progress)
+        place = partial(build_store, work_dir)
     estimator = _estimator(inputs, model, settings or {}, in_memory=place is None)
     if place and inputs.keywords:
         raise ValueError("`keywords` needs the text in memory. Leave out `work_dir` and `place`, or use `Terms`.")
-    joined = check(inputs, partial(spool_posts, work_dir)) if place else check(inputs)
+    joined = check(inputs, partial(spool_posts, work_dir) if place else read_posts, "complete")
     if model and joined.bags is not None:  # the paper's models would count a labelled row as a whole bag
         joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
     if on_joined:
         on_joined(joined)
 
     columns = joined.posts.columns
-    with nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
-        fitted = _train(estimator, joined, inputs.reader.progress, place)
-        remembered = {"text": columns.text, "features": list(columns.features), "user": columns.user}
+    bars = show_progress(disable=None) if inputs.reader.progress else nullcontext()
+    with bars, nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
+        fitted = _train(estimator, joined, place)
+        remembered = {name: getattr(columns, name) for name in ("text", "user", "kinds", "markup")}
+        remembered["features"] = list(columns.features)
         save(fitted.model, output, remembered | {"status": fitted.validation and fitted.validation.status})
     if journal and journal.n_recalled:
         inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
-        how = {"command": command} if command else {"inputs": repr(inputs)}
-        how |= {str(file): f"{file.stat().st_size:,} bytes" for file in files[:20]}
-        join = wording("\n".join([str(joined), *inputs.reader.notes]))
+        hide = partial(_without_folders, [*inputs.paths(), *files, output, report, work_dir or ""])
+        how = {"command": hide(command)} if command else {"inputs": hide(repr(inputs))}
+        how["files"] = ", ".join(f"{file.name} ({file.stat().st_size:,} bytes)" for file in files[:20])
+        join = wording(hide("\n".join([joined.summary(public=True), *inputs.reader.notes])))
         page = render_report(fitted.validation, join=join, settings=how)
         with atomic_output(report) as partial_report:
             partial_report.write_text(page, encoding="utf-8")
     return fitted
+
+
+def _without_folders(paths: Sequence[PathLike], text: str) -> str:
+    """Reports are shared, and folders are named after people and projects."""
+    names = [
+        spelled for path in paths for spelled in (os.fspath(path), os.path.expanduser(path), os.path.realpath(path))
+    ]
+    folders = {folder + os.sep for name in names if (folder := os.path.dirname(name.rstrip(os.sep)))}
+    folders |= {folder.replace("'", "'\"'\"'") for folder in folders}  # as a shell's command quotes them
+    longest_first = sorted(map(re.escape, folders), key=len, reverse=True)
+    return re.sub(rf"(?<![\w.-])(?:{'|'.join(longest_first)})", "", text)
 
 
 def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in_memory: bool) -> Any:
@@ -155,7 +173,7 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in
     return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
 
 
-def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., Any] | None) -> Fitted:
+def _train(estimator: Any, joined: Joined, place: Callable[..., Any] | None) -> Fitted:
     if joined.class_shares:
         steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
     _set_mask(estimator, joined.mask or None)
@@ -164,22 +182,21 @@ def _train(estimator: Any, joined: Joined, progress: bool, place: Callable[..., 
     if joined.bags is None:
         model = estimator.fit(joined.posts.X, None, **extra)
     else:
-        bar = partial(progress_bar, progress, desc="Testing on held-out bags", unit=" fits")
         if place:
-            validation = _validate_placed(estimator, joined, place, bar)
+            validation = _validate_placed(estimator, joined, place)
         else:
-            validation = validate(estimator, joined.posts.X, joined.bags, progress=bar, **extra)
+            validation = validate(estimator, joined.posts.X, joined.bags, **extra)
         model = validation.model
     # Masked words never became terms, and the list would put people's names in the model file.
     _set_mask(model, None)
     return Fitted(model, joined, validation)
 
 
-def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any], bar: Callable[..., Any]) -> Validation:
+def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any]) -> Validation:
     """Validate on features that are out of memory, and give the model its way from the posts to them."""
     *features, classifier = steps_of(estimator)
     X = place(joined.posts.X, features[0] if features else None)
-    validation = validate(classifier, X, joined.bags, progress=bar)
+    validation = validate(classifier, X, joined.bags)
     if features:
         return replace(validation, model=make_pipeline(X.features, validation.model))
     validation.model.feature_names_in_ = np.array(joined.posts.columns.features, object)

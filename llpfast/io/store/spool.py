@@ -1,7 +1,6 @@
 """Posts read once from users' files, pooled by person, and kept on disk."""
 
 import hashlib
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,9 +16,8 @@ from llpfast.io.store.checkpoints import digest
 from llpfast.io.store.folders import Manifest, opened, own_path, reuse_or_build
 from llpfast.io.tables.atomic import PathLike
 from llpfast.io.tables.files import Paths, as_list, find_files
-from llpfast.io.tables.posts import Columns, Posts, stream_posts
-from llpfast.io.tables.reader import InputWarning, Reader
-from llpfast.io.tables.table import TEXT, text_series
+from llpfast.io.tables.posts import Columns, Posts, as_series, stream_posts
+from llpfast.io.tables.reader import Reader
 
 _POSTS = "posts"
 
@@ -51,9 +49,8 @@ def spool_posts(folder: PathLike | None, paths: Paths, *, reader: Reader | None 
 
     def write(draft: Path, manifest: Manifest) -> None:
         # A reader of its own, whose notes are just those that a reuse must repeat. `_read` issues them.
-        own = replace(reader)
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
-            _write(draft / _POSTS, stream_posts(paths, reader=own, scratch=draft, **vars(wanted)))
+        own = reader.quiet()
+        _write(draft / _POSTS, stream_posts(paths, reader=own, scratch=draft, **vars(wanted)))
         if _key(paths, reader, wanted) != key:
             raise ValueError("The posts changed while they were being read. Run again once they are complete.")
         manifest["notes"] = own.notes
@@ -93,10 +90,10 @@ def _read(path: Path, columns: Columns, reader: Reader) -> Posts:
 
         def frame(name: str) -> pd.DataFrame:
             own = {c.removeprefix(f"{name} "): table[c] for c in table.column_names if c.startswith(f"{name} ")}
-            series = {column: _as_series(cells, mapped=name == "X") for column, cells in own.items()}
+            series = {column: _mapped(cells) if name == "X" else as_series(cells) for column, cells in own.items()}
             return pd.DataFrame(series, pd.RangeIndex(len(table)), copy=False)
 
-        X = frame("X").iloc[:, 0] if columns.text else frame("X") if columns.features else None
+        X = frame("X") if columns.features else frame("X").iloc[:, 0] if columns.text else None
         users = frame("users").iloc[:, 0] if columns.user else None
         posts = Posts(X, users, table["n_posts"].to_numpy(), frame("details"), frame("conflicts"), columns)
         notes = list(map(str, manifest["notes"]))
@@ -105,7 +102,5 @@ def _read(path: Path, columns: Columns, reader: Reader) -> Posts:
     return posts
 
 
-def _as_series(cells: pa.ChunkedArray, mapped: bool) -> pd.Series:
-    if cells.type == TEXT:
-        return text_series(cells)
-    return pd.Series(pd.arrays.ArrowExtensionArray(cells) if mapped else cells.to_numpy())
+def _mapped(cells: pa.ChunkedArray) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowExtensionArray(cells))

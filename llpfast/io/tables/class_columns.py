@@ -7,101 +7,169 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from llpfast.bags.checks import MAX_ROUNDING, ROUNDING_PER_CLASS
-from llpfast.io.tables.columns import listing
+from llpfast.bags.checks import MAX_ROUNDING, ROUNDING_PER_CLASS, TOTAL_NAME
+from llpfast.io.tables.columns import find_column, has_column, listing, words
+from llpfast.io.tables.files import Note
 from llpfast.io.tables.table import Table
 
 SHARE_NAME = re.compile(r"%|pct|percent|share|proportion|(^|[\W_])(per|rate)([\W_]|$)", re.IGNORECASE)
-TOTAL_NAME = re.compile(r"total|(^|[\W_])(all|sum|tot)([\W_]|$)", re.IGNORECASE)
+PERCENT_NAME = re.compile(r"%|pct|perc|prozent|pourcent|porcent", re.IGNORECASE)
+RATE_NAME = re.compile(r"\bper ?(1 ?000|10+ ?(k|000)|mille|thousand|million)")
+MEASURE_NAME = re.compile(r"\b(mean|median|avg|average|log|ln|prices?|wages?|salary|income|score|index)\b")
+NO_MEANS = "Numeric targets, such as mean prices or wages, are not supported: count how many fall in each band."
 # What the rows of shares, percentages and rates sum to.
 WHOLES = (1, 100, 1000, 100_000)
+Classes = str | Mapping[str, str | None]
 
 
-def parse_classes(text: str) -> dict[str, str | None]:
-    """Read "R=votes_gop,D=votes_dem". A bare name is a column if the table has it, or else the rest."""
-    pairs = [[part.strip() for part in item.split("=", 1)] for item in text.split(",")]
-    classes: dict[str, str | None] = {pair[0]: pair[-1] or None for pair in pairs}
-    if len(classes) < len(pairs) or "" in classes:
-        raise ValueError(f"`classes={text!r}` must name each class once, as in R=votes_gop,D=votes_dem.")
-    return classes
+def parse_classes(classes: Classes, columns: Sequence[str] = ()) -> dict[str, str | None]:
+    """Read "R=votes_gop,D=votes_dem". A comma separates classes, unless it is inside the name of one of `columns`."""
+    if not isinstance(classes, str):
+        return dict(classes)
+    pieces, pairs = classes.split(","), []
+    while pieces:
+        items = [[part.strip() for part in ",".join(pieces[:n]).split("=", 1)] for n in range(len(pieces), 0, -1)]
+        items = [item if len(item) == 1 or "," not in item[0] else [",".join(item)] for item in items]
+        known = (item for item in items if all(has_column(columns, own) for own in _added(item[-1], columns)))
+        pairs.append(next(known, items[-1]))
+        pieces = pieces[len(items) - items.index(pairs[-1]) :]
+    named: dict[str, str | None] = {pair[0]: pair[-1] or None for pair in pairs}
+    if len(named) < len(pairs) or "" in named:
+        raise ValueError(f"`classes={classes!r}` must name each class once, as in R=votes_gop,D=votes_dem.")
+    return named
+
+
+def _added(column: str, columns: Sequence[str]) -> list[str]:
+    return [column] if has_column(columns, column) else column.split("+")
+
+
+def columns_of_classes(classes: Classes, columns: list[str], total: str | None, path: object) -> dict[str, list[str]]:
+    """The columns that add up to each class. A bare name that is no column has none: it takes the rest."""
+    parts = {
+        name: []
+        if not column or (column == name and not has_column(columns, name))
+        else [columns[find_column(columns, own, path)] for own in _added(column, columns)]
+        for name, column in parse_classes(classes, columns).items()
+    }
+    n_rests = sum(not own for own in parts.values())
+    if total and n_rests != 1:
+        raise ValueError("`total` needs one class that takes the rest, as in `classes='R=votes_gop,other'`.")
+    if len(parts) < 2 or n_rests > 1:
+        raise ValueError(
+            "`classes` needs a column for each of two or more classes (R=votes_gop,D=votes_dem), or a column "
+            f"of shares and a name for the rest (R=per_gop,D). {path} has {listing(columns)}."
+        )
+    used = pd.Index([column for own in parts.values() for column in own])
+    if used.has_duplicates:
+        raise ValueError(f"`classes` uses the column {used[used.duplicated()][0]!r} twice.")
+    return parts
 
 
 @dataclass(frozen=True, eq=False)
 class ClassColumns:
-    """The numbers behind each class.
+    """The numbers behind each class, with NaN for cells that hold none.
 
-    `classes` lists the columns of `numbers` that add up to each class. `rest` is a class that has none;
-    it takes what they leave of `totals`, or of 1 or 100. `guessed` means that the user named no class.
+    `classes` lists the columns of `numbers` that add up to each class. One that has none takes what they leave of
+    `totals`, or of 1 or 100. `guessed` means that the user named no class. `heading` is what the table calls all
+    the numbers, if its columns are named after classes.
     """
 
     table: Table
     numbers: pd.DataFrame
     classes: dict[str, list[str]]
-    rest: str | None = None
     totals: np.ndarray | None = None
     guessed: bool = False
+    heading: str = ""
 
     @classmethod
-    def numeric(cls, table: Table, skip: Sequence[str]) -> "ClassColumns":
-        names = [name for name in table.columns if name and name not in skip and table.kind(name) == "numbers"]
-        if not names:
-            raise ValueError(f"{table.path} has no column of numbers. It has {listing(table.columns)}.")
-        numbers = pd.DataFrame({name: table.numbers(name) for name in names})
-        return cls(table, numbers, {name: [name] for name in names}, guessed=True)
+    def read(cls, table: Table, classes: dict[str, list[str]], total: str | None, guessed: bool) -> "ClassColumns":
+        used = [column for own in classes.values() for column in own]
+        counts = [*used, total] if total else used if all(classes.values()) and not guessed else []
+        numbers = pd.DataFrame({column: read_amounts(table, column, counts) for column in used})
+        return cls(table, numbers, classes, read_amounts(table, total, counts) if total else None, guessed)
 
-    @classmethod
-    def stated(cls, table: Table, classes: Mapping[str, str | None], total: str | None) -> "ClassColumns":
-        rest = [name for name, column in classes.items() if not column or (column == name and name not in table)]
-        if total and len(rest) != 1:
-            raise ValueError("`total` needs one class that takes the rest, as in `classes='R=votes_gop,other'`.")
-        if len(classes) < 2 or len(rest) > 1:
-            raise ValueError(
-                "`classes` needs a column for each of two or more classes (R=votes_gop,D=votes_dem), or a column "
-                f"of shares and a name for the rest (R=per_gop,D). {table.path} has {listing(table.columns)}."
-            )
-        parts = {
-            name: [table.name(part) for part in ([column] if column in table else column.split("+"))]
-            for name, column in classes.items()
-            if column and name not in rest
-        }
-        used = pd.Index([column for columns in parts.values() for column in columns])
-        if used.has_duplicates:
-            raise ValueError(f"`classes` uses the column {used[used.duplicated()][0]!r} twice.")
-        counts = [*used, total] if total else [] if rest else list(used)
-        numbers = pd.DataFrame({column: table.numbers(column, counts) for column in used})
-        totals = table.numbers(total, counts) if total else None
-        return cls(table, numbers, parts, rest[0] if rest else None, totals)
+    @property
+    def rest(self) -> str | None:
+        return next((name for name, own in self.classes.items() if not own), None)
 
     def empty_rows(self) -> np.ndarray:
         """Rows that say nothing about any class."""
         empty = self.numbers.isna().all(axis=1).to_numpy()
         if self.rest is None:
             return empty | (self.numbers == 0).all(axis=1).to_numpy()
-        return empty if self.totals is None else empty | (self.totals == 0)
+        return empty if self.totals is None else empty | (self.totals == 0) | np.isnan(self.totals)
 
     def sums_of_other_rows(self) -> np.ndarray:
-        return np.isclose(2 * self.numbers, self.numbers.sum()).all(axis=1)
+        """Rows that cover all the others, some of which may have been left out."""
+        return (2 * self.numbers >= self.numbers.sum() * (1 - 1e-6)).all(axis=1).to_numpy()
 
     def filter(self, keep: np.ndarray) -> "ClassColumns":
         numbers = self.numbers[keep].reset_index(drop=True)
         totals = None if self.totals is None else self.totals[keep]
         return replace(self, table=self.table.filter(keep), numbers=numbers, totals=totals)
 
-    def amounts(self) -> pd.DataFrame:
-        """One column per class, in the table's unit."""
+    def check(self) -> None:
+        """Refuse columns that cannot be classes."""
         if self.guessed:
             self._require_shares()
-        for column, values in self.numbers.items():
-            advice = "Fill it in (0 if there were none), or empty the row's other numbers to leave it out."
-            self.table.reject(values.isna(), column, f"is no number, though the row has others. {advice}")
-            self.table.reject(values < 0, column, "is negative. A class needs a count, percentage or share.")
-        if not self.guessed:
+        else:
             self._refuse_total()
             self._refuse_mixed_units()
-        amounts = pd.DataFrame({name: self.numbers[parts].sum(axis=1) for name, parts in self.classes.items()})
-        if self.rest is not None:
-            amounts[self.rest] = self._remainder()
-        return amounts
+
+    def wholes(self, out_of: float | None, note: Note) -> np.ndarray:
+        """What each row's numbers are parts of; infinite for counts that have no total."""
+        if self.totals is not None:
+            return self.totals
+        if not out_of:
+            out_of = self._unit_of_lone_shares(note) if self.rest else np.inf
+        if np.isinf(out_of) and self.numbers.max(axis=None) <= 100:
+            named = all(
+                SHARE_NAME.search(self.heading or name) or self._has_percent_signs(name) for name in self.numbers
+            )
+            fractions = self.numbers.max(axis=None) <= 1 and (self.numbers % 1 != 0).any(axis=None)
+            out_of = 1 if fractions and "%" not in self.heading else 100 if named else np.inf
+        return np.full(len(self.numbers), float(out_of))
+
+    def excess(self, stated: np.ndarray, wholes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Mark the sums that are more than their wholes, and refuse a table in which many are."""
+        over = stated > wholes * (1 + self._slack())
+        if 2 * over.sum() < len(over):
+            return over
+        row, names = over.argmax(), list(self.numbers)
+        start = (
+            f"{self.table.where(rows[row])}: {listing(names)} come to {stated[row]:,.10g} out of {wholes[row]:,.10g}"
+        )
+        if self.rest is None:
+            first = next(iter(self.classes))
+            raise ValueError(
+                f"{start}, so the classes overlap, and each person must be in just one. Set one against the rest, "
+                f"as in `classes='{first}={'+'.join(self.classes[first])},other'`; or give the true whole as `out_of`."
+            )
+        raise ValueError(
+            f"{start}, which leaves no rest for {self.rest!r}. If these are counts, give each class a column, or name "
+            f"the totals with `total`; if rates, pass `out_of`. {NO_MEANS} The table has {listing(self.table.columns)}."
+        )
+
+    def _unit_of_lone_shares(self, note: Note) -> float:
+        stated, names = self.numbers.sum(axis=1).to_numpy(), list(self.numbers)
+        heading, start = self.heading or " ".join(names), f"{self.table.path}: {listing(names)}"
+        if "%" in self.heading[-1:] or any(map(self._has_percent_signs, names)):
+            return 100
+        # A rare class may be under 1% in most rows; one stray 52 among shares is a slip.
+        above = stated > 1 + self._slack()
+        percent = above.sum() > 1 or above.mean() >= 0.5
+        if RATE_NAME.search(words(heading)):
+            raise ValueError(f"{start} seems to be a rate. Say out of how many, as in `out_of=1000`.")
+        if not percent and PERCENT_NAME.search(heading):
+            raise ValueError(
+                f"{start} is named as a percentage, but its numbers look like shares. Pass `out_of=100` if "
+                f"{stated[0]:g} means {stated[0]:g}%, or `out_of=1` if it means {stated[0]:.4g} of the whole."
+            )
+        if percent and not SHARE_NAME.search(heading) and np.median(stated) <= 100:
+            if MEASURE_NAME.search(words(heading)):
+                raise ValueError(f"{start} seems to be a measurement. {NO_MEANS} For percentages, pass `out_of=100`.")
+            note(f"{start} was read as percentages. {NO_MEANS}")
+        return 100 if percent else 1
 
     def are_shares(self) -> bool:
         """Whether the numbers are shares, percentages or rates, and not counts."""
@@ -111,7 +179,7 @@ class ClassColumns:
         # Classes that leave out minor parties fall a little short of the whole.
         near_whole = any(sums.between(0.85 * whole, 1.02 * whole).mean() >= 0.9 for whole in WHOLES[:2])
         fractions = sums.max() <= 102 and (self.numbers % 1 != 0).any(axis=None)
-        named = sums.max() <= 102 and any(map(SHARE_NAME.search, self.numbers))
+        named = sums.max() <= 102 and any(map(SHARE_NAME.search, [self.heading, *self.numbers]))
         if sums.max() == 1 and not fractions and not named:
             return False  # one row per respondent, with a 1 under their class
         rates = any(self._sum_to(whole).all() for whole in WHOLES)
@@ -129,14 +197,14 @@ class ClassColumns:
     def _require_shares(self) -> None:
         names = list(self.numbers)
         good = max(self._sum_to(1), self._sum_to(100), key=np.count_nonzero)
-        gaps = self.numbers.isna().any(axis=1).to_numpy()
-        if len(names) > 1 and good.any() and (good | gaps).all():
+        if len(names) > 1 and good.all():
             return
         row = int(good.argmin())
         raise ValueError(
             f"Which columns of {self.table.path} are the classes? The numeric ones, {listing(names)}, do not sum "
             f"to 1 or to 100 in each row ({self.table.where(row)}: {self.numbers.iloc[row].sum():,.10g}). "
-            "Name them: `classes='A=COLUMN,B=COLUMN'`, or `classes='A=COLUMN,B'` for one column of shares and the rest."
+            "Name them: `classes='A=COLUMN,B=COLUMN'`, or `classes='A=COLUMN,B'` for one column of shares and "
+            f"the rest. {NO_MEANS}"
         )
 
     def _refuse_total(self) -> None:
@@ -169,18 +237,10 @@ class ClassColumns:
                 "percentages. Give `classes` columns of one kind, or write NAME= for a class that takes the rest."
             )
 
-    def _remainder(self) -> np.ndarray:
-        stated, totals = self.numbers.sum(axis=1).to_numpy(), self.totals
-        if totals is None:
-            percent = np.median(stated) > 1 + self._slack() or any(map(self._has_percent_signs, self.numbers))
-            # A rare class may be under 1% in most rows; one stray 52 among shares is a slip.
-            percent |= (stated > 1 + self._slack()).sum() > 1
-            totals = np.full(len(stated), 100.0 if percent else 1.0)
-        over = np.flatnonzero(~(stated <= totals * (1 + self._slack())))
-        if len(over):
-            raise ValueError(
-                f"{self.table.where(over[0])}: {listing(list(self.numbers))} is {stated[over[0]]:,.10g} out of "
-                f"{totals[over[0]]:,.10g}, which leaves no rest for {self.rest!r}. If these are counts, give each "
-                f"class a column, or name the totals with `total`. The table has {listing(self.table.columns)}."
-            )
-        return np.maximum(totals - stated, 0)
+
+def read_amounts(table: Table, column: str, counts: Sequence[str]) -> np.ndarray:
+    """A column of numbers, with NaN for labels, footnotes and publishers' codes."""
+    values = table.numbers(column, counts, advice=None)
+    if np.isnan(values).all():
+        table.numbers(column, counts, advice="Name a column of counts, percentages or shares.")
+    return np.where(table.withheld(column) & (values < 0), np.nan, values) if (values < 0).any() else values

@@ -15,9 +15,26 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def words(name: str) -> str:
+    """Spell a column's name as words in lower case: zipCode and ZIP_code give "zip code"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z\d])|[_\W]+", " ", name).lower()
+
+
 def listing(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:N_LISTED]) or "none"
     return shown + (f" and {len(names) - N_LISTED:,} more" if len(names) > N_LISTED else "")
+
+
+def has_column(columns: Sequence[str], name: str) -> bool:
+    return name in columns or fold(name) in map(fold, columns)
+
+
+def columns_behind(columns: Sequence[str], name: str) -> list[str]:
+    """The columns that a name stands for: itself, the parts of `state+county`, or the list in `point.0`."""
+    if has_column(columns, name):
+        return [name]
+    whole, _, index = name.rpartition(".")
+    return [whole] if index.isdecimal() and has_column(columns, whole) else name.split("+")
 
 
 def find_column(columns: Sequence[str], name: str, path: object) -> int:

@@ -4,7 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = pa.array(["", "-", "–", "—", ".", "na", "n/a", "#n/a", "nan", "null", "none"], pa.large_string())
+MISSING = pa.array(["", "-", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"], pa.large_string())
+# Publishers' codes for a suppressed cell or no estimate: (S), [c], *****, .., :, N, -666666666.
+WITHHELD = r"(?i)^(?:[(\[][a-z]{1,2}[)\]]|[*:x]+|\.\.+|…|[cdnsz]|suppressed|-(?:[1-9]{9}|9{3,})(?:\.0*)?)$"
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -61,7 +63,7 @@ class Numerals:
         return OTHER_MARK[mark] if counts or separator == "," else None
 
     def values(self, mark: str) -> np.ndarray:
-        """The numbers, with NaN for missing cells. Every other cell must be valid under `mark`."""
+        """The numbers, with NaN for missing and invalid cells. The others must be valid under `mark`."""
         cells = pc.replace_substring(self.cells, OTHER_MARK[mark], "")
-        cells = pc.if_else(self.missing, "nan", pc.replace_substring(cells, mark, "."))
+        cells = pc.if_else(self.missing | self.invalid, "nan", pc.replace_substring(cells, mark, "."))
         return cells.cast(pa.float64()).to_numpy()

@@ -1,7 +1,8 @@
-"""Read posts, and pool each person's into one row."""
+"""Read posts, or rows of features, and pool each person's into one row."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
@@ -15,12 +16,18 @@ from llpfast.bags.keys import normalize_keys
 from llpfast.io.tables.atomic import PathLike
 from llpfast.io.tables.columns import listing
 from llpfast.io.tables.files import Paths
+from llpfast.io.tables.kinds import KINDS, find_kinds, read_as
+from llpfast.io.tables.markup import longer_fields, whole_text, without_markup
+from llpfast.io.tables.pooling import pool_feature, typical_rows
 from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.spill import group_by_key
-from llpfast.io.tables.table import Table, text_series
+from llpfast.io.tables.table import TEXT, Table, text_series
 
 # A person's place is the commonest of their posts' cells on a grid this fine, in degrees.
 PLACE_GRID = 0.1
+# What platforms and programs write where the author is gone or unknown.
+NOBODY = ["", "[deleted]", "[removed]", "[unknown]", "(deleted)", "<deleted>", "Deleted User", "Anonymous", "anonymous"]
+NOBODY += ["None", "null", "NULL", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"]
 
 
 @dataclass(frozen=True)
@@ -31,13 +38,20 @@ class Columns:
     ----------
     text : str, optional
     features : sequence of str
-        Numeric columns, in place of text. Patterns such as ``"dim_*"`` are expanded.
+        Columns of any kind, beside text or in place of it. Patterns such as ``"dim_*"`` are expanded, and
+        ``"district:category"`` states a kind.
     user : str, optional
-        Rows with one value here are pooled into one: their texts as a list, their features as a mean.
+        Rows with one value here are pooled into one: their texts as a list, their numbers as a mean, and their
+        categories as the commonest.
     keys : sequence of str
-        Columns to keep as text, such as the one that names each post's bag.
+        Columns to keep as text, such as the one that names each post's bag. ``"state+county"`` spans two.
     places : sequence of (str, str)
         Pairs of columns that hold a latitude and a longitude.
+    kinds : dict
+        For some of the features, one of "number", "boolean", "date", "code", "category", "text" and "embedding".
+        The others' are found from their values.
+    markup : bool
+        Turn HTML and entities such as ``&amp;`` in `text` into plain text.
     """
 
     text: str | None = None
@@ -45,37 +59,56 @@ class Columns:
     user: str | None = None
     keys: Sequence[str] = ()
     places: Sequence[tuple[str, str]] = ()
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    markup: bool = True
 
     def __post_init__(self) -> None:
-        if self.text and self.features:
-            raise ValueError("Pass `text` or `features`, not both.")
         for name in ("features", "keys"):
             names = getattr(self, name)
             object.__setattr__(self, name, tuple(dict.fromkeys([names] if isinstance(names, str) else names)))
+        if unknown := [kind for kind in self.kinds.values() if kind not in KINDS]:
+            raise ValueError(f"{unknown[0]!r} is no kind of column. They are {listing(KINDS)}.")
 
     @property
     def content(self) -> list[str]:
         """The columns that the model reads."""
-        return [self.text] if self.text else list(self.features)
+        return [*([self.text] if self.text else []), *self.features]
 
     @property
     def names(self) -> list[str]:
         return [*self.content, *([self.user] if self.user else []), *self.keys, *chain(*self.places)]
 
-    def expanded(self, paths: Paths, reader: Reader) -> "Columns":
-        """Replace patterns among the features by the columns that they match, other than keys and ids."""
-        if not any("*" in name for name in self.features):
+    @property
+    def noun(self) -> str:
+        """What messages call the file's rows."""
+        return "posts" if self.text else "rows"
+
+    def expanded(self, paths: Paths, reader: Reader, kind: str | None = None) -> "Columns":
+        """Replace patterns by the columns that they match, other than keys and ids; and settle each feature's kind."""
+        if all(name in self.kinds for name in self.features):
             return self
         others = replace(self, features=()).names
-        head = reader.first_batch(paths, [*others, *self.features])
-        taken = ["", *(head.name(name) for name in others)]
-        features = []
-        for pattern in self.features:
-            found = [n for n in head.columns if fnmatchcase(n.lower(), pattern.lower()) and n not in taken]
+        stated = dict(_with_kind(name) for name in self.features)
+        head = reader.first_batch(paths, [*stated, *others])
+        taken = ["", *(head.name(own) for name in others for own in [name, *name.split("+")] if own in head)]
+        kinds: dict[str, Any] = {}
+        for pattern, own in stated.items():
+            found = [pattern]
+            if "*" in pattern:
+                found = [n for n in head.columns if fnmatchcase(n.lower(), pattern.lower()) and n not in taken]
             if not found:
                 raise ValueError(f"No column of {head.path} matches {pattern!r}: {listing(head.columns)}.")
-            features += found
-        return replace(self, features=features)
+            kinds |= {
+                name: kind or own or kinds.get(name) or self.kinds.get(name) for name in found if name != self.text
+            }
+        unknown = [name for name, own in kinds.items() if not own]
+        kinds |= find_kinds(reader.quiet().batches(paths, [*self.content[: bool(self.text)], *unknown]), unknown)
+        return replace(self, features=list(kinds), kinds=kinds)
+
+
+def _with_kind(feature: str) -> tuple[str, str | None]:
+    name, _, kind = feature.rpartition(":")
+    return (name, kind) if name and kind in KINDS else (feature, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +118,7 @@ class Posts:
     Attributes
     ----------
     X : Series or DataFrame
-        What a model reads: texts, lists of texts, or numeric features.
+        What a model reads: texts, lists of texts, or a table of the features and any text.
     users : Series or None
     n_posts : ndarray
     details : DataFrame
@@ -104,6 +137,11 @@ class Posts:
 
     def __len__(self) -> int:
         return len(self.n_posts)
+
+    @property
+    def texts(self) -> pd.Series:
+        """The column `text` of `X`."""
+        return self.X[self.columns.text] if self.columns.features else self.X
 
     def take(self, rows: np.ndarray) -> "Posts":
         """Some of the rows, by position or mask."""
@@ -125,7 +163,11 @@ class Posts:
         if self.users is not None or other.users is None:
             return rows
         numbers = np.arange(len(self))
-        X = lists_by_row(self.X, numbers, len(self)) if self.columns.text else self.X
+        frame = pd.DataFrame(self.X).copy()
+        for name, kind in zip(frame, map(self.columns.kinds.get, self.columns.content), strict=True):
+            if kind in (None, "text"):
+                frame[name] = as_series(pool_feature(pa.table({"": frame[name]})[0], "text", numbers, len(self)))
+        X = frame if self.columns.features else frame.iloc[:, 0]
         # No file can spell these ids, since cells are trimmed.
         return replace(rows, X=X, users=" row " + pd.Series(numbers + 1).astype(other.users.dtype))
 
@@ -143,7 +185,7 @@ def read_posts(paths: Paths, *, reader: Reader | None = None, **columns: Any) ->
         Files, folders or globs; text files may be compressed.
     reader : Reader, optional
     **columns
-        `text` or `features`, `user`, `keys` and `places`, as for `Columns`.
+        `text`, `features`, `user`, `keys` and the other parameters of `Columns`.
 
     Returns
     -------
@@ -170,34 +212,44 @@ def stream_posts(
         yield _pool(batch, wanted)
 
 
-def lists_by_row(values: pd.Series, rows: np.ndarray, n_rows: int) -> pd.Series:
-    """Gather each row's values into a list, in their old order."""
-    offsets = np.r_[0, np.bincount(rows, minlength=n_rows).cumsum()]
-    ordered = pa.table({"": values})[0].take(np.argsort(rows, kind="stable")).combine_chunks()
-    return pd.Series(pd.arrays.ArrowExtensionArray(pa.LargeListArray.from_arrays(offsets, ordered)))
+def as_series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """Wrap a column for pandas. Text and lists are not copied."""
+    if cells.type == TEXT:
+        return text_series(cells)
+    return pd.Series(pd.arrays.ArrowExtensionArray(cells)) if pa.types.is_nested(cells.type) else cells.to_pandas()
 
 
 def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[pa.Table]:
-    n_empty = 0
-    for table in reader.batches(paths, columns.names):
-        typed = {f"key {name}": pa.array(table.text(name)) for name in columns.keys}
+    counts: Counter[str] = Counter()
+    nobody, noun, n_kept = set(), columns.noun.capitalize(), 0
+    for table in reader.batches(paths, columns.names, longer_fields(columns.text or "")):
+        typed = {}
+        if columns.user:
+            users = table.ids(columns.user)
+            if (is_nobody := pc.is_in(pa.array(users), pa.array(NOBODY, TEXT)).to_numpy(False)).any():
+                nobody.update(users[is_nobody].unique())
+                counts[f"{noun} left out because their {columns.user!r} names nobody"] += is_nobody.sum()
+                table, users = table.filter(~is_nobody), users[~is_nobody]
+            typed["user"] = pa.array(users)
+        if not len(table):
+            continue
+        typed |= {f"key {name}": pa.array(table.ids(name)) for name in columns.keys}
         for pair in columns.places:
             typed |= {f"number {name}": values for name, values in zip(pair, read_degrees(table, pair), strict=True)}
-        for name in columns.features:
-            typed[f"feature {name}"] = values = table.numbers(name)
-            table.reject(np.isnan(values), name, "is no number. Features need one in every row: fill it in.")
+        typed |= {f"X {name}": read_as(table, name, columns.kinds[name]) for name in columns.features}
         if columns.text:
-            typed["text"] = table.cells(columns.text)
-            n_empty += pc.sum(pc.equal(typed["text"], "")).as_py()
-        if columns.user:
-            users = table.text(columns.user)
-            table.reject(users == "", columns.user, "names nobody. Give each row a user, or remove the row.")
-            problem = "is an id that a spreadsheet has rounded, which merges people. Export the ids as text."
-            table.reject(users.str.fullmatch(r"\d[.,]\d+[eE]\+\d+"), columns.user, problem)
-            typed["user"] = pa.array(users)
+            text, n_longer = whole_text(table, columns.text)
+            text, n_html = without_markup(text) if columns.markup else (text, 0)
+            typed[f"X {columns.text}"] = text
+            counts["Posts that were cut short, and were read from their longer field"] += n_longer
+            counts["Posts that were HTML, and were read without the markup"] += n_html
+            counts[f"Posts kept though their {columns.text!r} is empty"] += pc.equal(text, "").true_count
+        n_kept += len(table)
         yield pa.table(typed)
-    if n_empty:
-        reader.note(f"Posts kept though their {columns.text!r} is empty: {n_empty:,}.")
+    if not n_kept:
+        raise ValueError(f"The column {columns.user!r} names nobody: it has only {listing(sorted(nobody))}.")
+    for what, count in (+counts).items():
+        reader.note(f"{what}: {count:,}" + (f" ({listing(sorted(nobody))})." if "nobody" in what[-6:] else "."))
 
 
 def read_degrees(table: Table, pair: Sequence[str]) -> list[np.ndarray]:
@@ -210,45 +262,36 @@ def read_degrees(table: Table, pair: Sequence[str]) -> list[np.ndarray]:
 
 def _pool(posts: pa.Table, columns: Columns) -> Posts:
     person, users = np.arange(len(posts)), None
+    content = {name: posts[f"X {name}"] for name in columns.content}
     if columns.user:
-        encoded = pc.dictionary_encode(posts["user"].combine_chunks())
-        person, users = encoded.indices.to_numpy().astype(np.int64), text_series(encoded.dictionary)
-    n_posts = np.bincount(person)
-
-    X: Any = None
-    if columns.text and columns.user:
-        X = lists_by_row(text_series(posts["text"]), person, len(n_posts))
-    elif columns.text:
-        X = text_series(posts["text"])
-    elif columns.features:
-        sums = {name: np.bincount(person, posts[f"feature {name}"].to_numpy()) for name in columns.features}
-        X = pd.DataFrame(sums).div(n_posts, axis=0)
+        person, users = _encode(posts["user"])
+        kinds = {columns.text or "": "text", **columns.kinds}
+        content = {name: pool_feature(cells, kinds[name], person, len(users)) for name, cells in content.items()}
+    X = {name: as_series(cells) for name, cells in content.items()}
 
     details, conflicts = {}, {}
     for name in columns.keys:
-        keys = text_series(posts[f"key {name}"])
+        keys = posts[f"key {name}"]
         if columns.user:
-            codes, spellings = keys.factorize()
-            codes = np.where(keys == "", -1, normalize_keys(spellings).factorize()[0][codes])
-            typical, conflicts[name] = _typical_posts(person, codes)
-            keys = keys.take(typical).reset_index(drop=True)
-        details[name] = keys
+            codes, spellings = _encode(keys)
+            codes = np.where(spellings == "", -1, normalize_keys(spellings).factorize()[0])[codes]
+            typical, conflicts[name] = typical_rows(person, codes)
+            keys = keys.take(typical)
+        details[name] = text_series(keys)
     for pair in columns.places:
         latitudes, longitudes = (posts[f"number {name}"].to_numpy() for name in pair)
         cells = np.round(latitudes / PLACE_GRID) * (1000 / PLACE_GRID) + np.round(longitudes / PLACE_GRID)
         # Exports write (0, 0) for a post without a location.
         cells[(latitudes == 0) & (longitudes == 0)] = np.nan
-        typical = _typical_posts(person, pd.factorize(cells)[0])[0] if columns.user else person
+        typical = typical_rows(person, pd.factorize(cells)[0])[0] if columns.user else person
         details[pair[0]], details[pair[1]] = latitudes[typical], longitudes[typical]
+    n_posts = np.bincount(person)
     index = pd.RangeIndex(len(n_posts))
-    return Posts(X, users, n_posts, pd.DataFrame(details, index), pd.DataFrame(conflicts, index), columns)
+    rows = pd.DataFrame(X, copy=False) if columns.features else X.get(columns.text or "")
+    return Posts(rows, users, n_posts, pd.DataFrame(details, index), pd.DataFrame(conflicts, index), columns)
 
 
-def _typical_posts(person: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each person's first post with their commonest code, and whether they have several. -1 is no code."""
-    pairs, _ = pd.factorize(person * (codes.max() + 2) + codes + 1)
-    first = np.flatnonzero(~pd.Index(pairs).duplicated())
-    counts = np.where(codes[first] < 0, 0, np.bincount(pairs))
-    ranked = first[np.lexsort((-counts, person[first]))]
-    leads = np.diff(person[ranked], prepend=-1) > 0
-    return ranked[leads], np.bincount(person[first], counts > 0) > 1
+def _encode(cells: pa.ChunkedArray) -> tuple[np.ndarray, pd.Series]:
+    """Number the values in order of appearance."""
+    chunks = cells.dictionary_encode().chunks
+    return np.concatenate([chunk.indices for chunk in chunks], dtype=np.int64), text_series(chunks[-1].dictionary)

@@ -1,20 +1,32 @@
 """From a table as its publisher wrote it to one row of class shares per key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from llpfast.bags.checks import MAX_CLASSES
 from llpfast.bags.keys import examples, normalize_keys
-from llpfast.io.tables.class_columns import ClassColumns, parse_classes
-from llpfast.io.tables.columns import listing
-from llpfast.io.tables.files import Paths
+from llpfast.io.tables.added_rows import AddedRows, group_codes
+from llpfast.io.tables.class_columns import SHARE_NAME, ClassColumns, columns_of_classes, parse_classes, read_amounts
+from llpfast.io.tables.columns import columns_behind, listing
+from llpfast.io.tables.files import Note, Paths
+from llpfast.io.tables.pivot import classes_in, pivoted
 from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.table import Table
+
+# Merged cells leave at least this share of the rows without a key.
+MERGED = 0.25
+
+
+class Shares(NamedTuple):
+    """Shares by key and class; and for each key that was left out for a slip, what to say if a post needs it."""
+
+    table: pd.DataFrame
+    slips: Mapping[str, Callable[[], str]] = {}
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class Proportions:
     path : path-like or sequence of them
     key : str, optional
         The column that names the bags. By default the one named as in the posts, or else the only one
-        that holds text.
+        that holds text. ``"state+county"`` spans two columns.
     classes : str or dict, optional
         Each class's column, as ``{"R": "votes_gop", "D": "votes_dem"}`` or ``"R=votes_gop,D=votes_dem"``.
         They may hold counts, percentages or shares, and ``"a+b"`` adds two columns. One class without a
@@ -41,6 +53,10 @@ class Proportions:
     pivot : (str, str), optional
         For a table with a row for each key and class: the column that names the class, and the column of
         numbers, as in ``("party", "votes")``. The values of the first then serve as columns for `classes`.
+    sum_over : sequence of str
+        Add up rows even though they differ in these columns, such as a year. It implies `sum`.
+    out_of : float, optional
+        What the numbers are parts of: 1 for shares, 100 for percentages, 1000 for rates per thousand.
     """
 
     path: Paths
@@ -50,32 +66,137 @@ class Proportions:
     total: str | None = None
     where: Mapping[str, Any] | None = None
     pivot: Sequence[str] | None = None
+    sum_over: Sequence[str] = ()
+    out_of: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.out_of is not None and (self.total or not 0 < self.out_of < np.inf):
+            raise ValueError(f"`out_of` must be a number above 0, in place of `total`; got {self.out_of}.")
+        if isinstance(self.sum_over, str):
+            object.__setattr__(self, "sum_over", [self.sum_over])
 
     @property
     def paths(self) -> list[Paths]:
         return [self.path]
 
-    def read(self, reader: Reader, usual_keys: Sequence[str] = ()) -> pd.DataFrame:
-        """Return shares by key and class. `usual_keys` are likely names of the key column."""
-        classes = parse_classes(self.classes) if isinstance(self.classes, str) else dict(self.classes or {})
-        key_names = [self.key] if self.key else usual_keys
-        table = reader.table(self.path, [*key_names, *(self.pivot or filter(None, classes.values()))])
+    def read(self, reader: Reader, usual_keys: Sequence[str] = ()) -> Shares:
+        """`usual_keys` are likely names of the key column."""
+        named = filter(None, parse_classes(self.classes or {}).values()) if not self.pivot else self.pivot
+        table = reader.table(self.path, [*([self.key] if self.key else usual_keys), *named])
         where = {table.name(column): value for column, value in (self.where or {}).items()}
         for column, value in where.items():
             cells = table.text(column)
             table = table.filter(normalize_keys(cells) == normalize_keys([value])[0])
             if not len(table):
                 raise ValueError(f"{table.path}: no row has {column}={value}. It has {examples(cells.unique())}.")
-        key = table.name(self.key) if self.key else _find_key(table, usual_keys)
-        if self.pivot:
-            table = _pivoted(table, [key, *([self.total] if self.total else [])], *self.pivot)
-        if classes or self.total:
-            columns = ClassColumns.stated(table, classes, self.total)
+        key = self.key or _find_key(table, usual_keys)
+        key = table.name(key) if key in table else key
+        columns = self._long(table, key, reader.note) if self.pivot else self._wide(table, key, [*where], reader.note)
+        columns, slips = self._usable(columns, key, reader.note)
+        columns.check()
+        return self._shares(columns, key, slips, reader.note)
+
+    @property
+    def _adds(self) -> bool:
+        return self.sum or bool(self.sum_over)
+
+    def _added_rows(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str], note: Note) -> AddedRows:
+        names = [*columns_behind(table.columns, key), *used, *filter(None, [self.total])]
+        return AddedRows(table, key, groups, list(map(table.name, names)), note)
+
+    def _wide(self, table: Table, key: str, skip: Sequence[str], note: Note) -> ClassColumns:
+        if self.classes or self.total:
+            classes = columns_of_classes(self.classes or {}, table.columns, self.total, table.path)
         else:
-            columns = ClassColumns.numeric(table, skip=[key, *where])
-        columns = columns.filter(_usable_rows(columns, key, self.sum, reader))
-        amounts = _one_row_per_key(columns, key, self.sum)
-        return amounts.div(amounts.sum(axis=1), axis=0)
+            skip = ["", *skip, *map(table.name, columns_behind(table.columns, key))]
+            classes = {name: [name] for name in table.columns if name not in skip and table.kind(name) == "numbers"}
+            if not classes:
+                raise ValueError(f"{table.path} has no column of numbers. It has {listing(table.columns)}.")
+        columns = ClassColumns.read(table, classes, self.total, guessed=not self.classes)
+        counted = ~columns.empty_rows() & ~columns.sums_of_other_rows()
+        return columns.filter(_has_key(table, key, counted & self._adds, note))
+
+    def _long(self, table: Table, key: str, note: Note) -> ClassColumns:
+        named, counted = self.pivot or ()
+        table = table.filter(_has_key(table, key, ~np.isnan(read_amounts(table, counted, [counted])), note))
+        rows = pd.DataFrame({"key": table.ids(key), "class": classes_in(table, named)})
+        rows["code"], rows["count"] = _key_codes(rows["key"], table, note), read_amounts(table, counted, [counted])
+        if self.total:
+            rows["total"] = read_amounts(table, self.total, [self.total])
+        names = rows["class"].unique().tolist()
+        if self.classes or self.total:
+            classes = columns_of_classes(self.classes or {}, names, self.total, f"{named!r} in {table.path}")
+        elif len(names) > MAX_CLASSES:
+            raise ValueError(f"`pivot` takes the column of classes first, but {named!r} has {len(names):,} values.")
+        else:
+            classes = {name: [name] for name in rows["class"][rows["count"].notna()].unique()}
+        used = [name for own in classes.values() for name in own]
+        counts, signs = rows["count"].to_numpy(), table.text(counted).str.contains("%").any()
+        added = self._added_rows(table, key, group_codes(rows["code"], rows["class"]), [named, counted], note)
+        keep = ~added.counted_twice(counts) if self._adds else np.ones(len(rows), bool)
+        shares = signs or (np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or np.nansum(counts % 1)))
+        is_used = keep & rows["class"].isin(used).to_numpy()
+        added.check(is_used, self._adds, self.sum_over, [counted] if shares else [])
+        if (gaps := is_used & np.isnan(counts)).any():
+            note(f"Rows that give no number: {gaps.sum():,}, the first at {table.where(gaps.argmax())}.")
+        wide = pivoted(rows[keep].reset_index(drop=True), table.filter(keep), key, used, self.total, note)
+        columns = ClassColumns.read(wide, classes, self.total, guessed=not self.classes)
+        return replace(columns, heading=counted + "%" * bool(signs))
+
+    def _usable(self, columns: ClassColumns, key: str, note: Note) -> tuple[ClassColumns, dict[str, Any]]:
+        """Leave out the rows that lack numbers, and return the slips among them."""
+        table, keys, empty = columns.table, columns.table.ids(key), columns.empty_rows()
+        withheld, slipped = np.zeros(len(keys), bool), np.zeros(len(keys), bool)
+        slips: dict[str, Any] = {}
+        advice = "Correct it (0 if there were none), or empty the row's other numbers to leave it out."
+        for column, values in columns.numbers.items():
+            lacks = ~(values >= 0).to_numpy() & ~empty
+            coded = lacks & ((table.withheld(column) if lacks.any() else False) | (bool(self.pivot) & ~(values < 0)))
+            withheld, slipped = withheld | np.asarray(coded), slipped | np.asarray(lacks & ~coded)
+            for row in np.flatnonzero(lacks & ~coded):
+                problem = f"is {'negative' if values[row] < 0 else 'no number, though the row has others'}. {advice}"
+                slips.setdefault(keys.iloc[row], partial(_slip, table, row, column, problem))
+        total = keys.str.contains(r"(?i)\btotals?\b").to_numpy(bool) & columns.sums_of_other_rows() & ~empty
+        for reason, rows in (("no numbers or all zeros", empty), ("a withheld number", withheld & ~slipped)):
+            if rows.any():
+                note(f"{table.path}: rows left out for having {reason}: {rows.sum():,} ({examples(keys[rows].array)}).")
+        if total.any():
+            note(f"{table.where(total.argmax())} is the total of the other rows, and was left out.")
+        # Its other rows alone would give a key the wrong sum.
+        keep = ~(empty | withheld | total | normalize_keys(keys).isin(normalize_keys(list(slips))))
+        if not keep.any():
+            raise ValueError(next(iter(slips.values()))() if slips else f"{table.path} has no {key!r} with numbers.")
+        return columns.filter(keep), slips
+
+    def _shares(self, columns: ClassColumns, key: str, slips: dict[str, Any], note: Note) -> Shares:
+        table, numbers, keys = columns.table, columns.numbers, columns.table.ids(key)
+        codes, wholes = _key_codes(keys, table, note), columns.wholes(self.out_of, note)
+        keep = np.ones(len(codes), bool)
+        if not self.total:
+            columns.excess(numbers.sum(axis=1).to_numpy(), wholes, np.arange(len(codes)))
+        if pd.Index(codes).has_duplicates:
+            added = self._added_rows(table, key, codes, list(numbers), note)
+            keep = ~added.counted_twice(numbers.sum(axis=1).to_numpy()) if self._adds else keep
+            added.check(keep, self._adds, self.sum_over, list(numbers) if self.out_of or columns.are_shares() else [])
+            if self.total:
+                wholes = wholes.copy()
+                wholes[keep] *= ~replace(added, table=table.filter(keep), groups=codes[keep]).repeated_totals(
+                    wholes[keep]
+                )
+        firsts = np.unique(codes, return_index=True)[1]
+        sums, wholes = numbers[keep].groupby(codes[keep]).sum(), np.bincount(codes[keep], wholes[keep])
+        stated = sums.sum(axis=1).to_numpy()
+        over = columns.excess(stated, wholes, firsts)
+        for row, whole in zip(firsts[over], wholes[over], strict=True):
+            problem = f"makes the classes more than the whole of {whole:,.10g}. Correct the row."
+            slips[keys.iloc[row]] = partial(_slip, table, row, numbers.iloc[row].idxmax(), problem)
+        if slips:
+            first = next(iter(slips.values()))()
+            note(f"{table.path}: keys left out for a slip: {len(slips):,} ({examples(list(slips))}). {first}")
+        rest = np.maximum(wholes - stated, 0)
+        amounts = pd.DataFrame({name: sums[own].sum(axis=1) if own else rest for name, own in columns.classes.items()})
+        amounts = amounts.set_axis(pd.Index(keys.to_numpy(object)[firsts], name=key))[~over]
+        return Shares(amounts.div(amounts.sum(axis=1), axis=0), slips)
 
 
 def read_proportions(path: Paths, *, reader: Reader | None = None, **options: Any) -> pd.DataFrame:
@@ -86,80 +207,46 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
     path : path-like or sequence of them
     reader : Reader, optional
     **options
-        `key`, `classes`, `sum`, `total`, `where` and `pivot`, as for `Proportions`.
+        `key`, `classes` and the other parameters of `Proportions`.
 
     Returns
     -------
     DataFrame
         Indexed by key, as text, with one column per class. Each row sums to 1.
     """
-    return Proportions(path, **options).read(reader or Reader())
+    return Proportions(path, **options).read(reader or Reader()).table
 
 
 def _find_key(table: Table, usual: Sequence[str]) -> str:
-    named = [name for name in usual if name in table]
-    if named:
-        return table.name(named[0])
+    if named := [name for name in usual if all(own in table for own in columns_behind(table.columns, name))]:
+        return named[0]
     texts = [name for name in table.columns if table.kind(name) == "text"]
     if len(texts) != 1:
         raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as `key`.")
     return texts[0]
 
 
-def _pivoted(table: Table, kept: Sequence[str], named: str, counted: str) -> Table:
-    """A column for each class. Rows that repeat a key and class stay apart, to be added or refused later."""
-    keys = normalize_keys(table.text(kept[0])).factorize()[0]
-    spelled = table.text(named)
-    classes, distinct = normalize_keys(spelled).factorize()
-    if len(distinct) > MAX_CLASSES:
-        raise ValueError(f"`pivot` takes the column of classes first, but {named!r} has {len(distinct):,} values.")
-    turn = pd.Series(keys).groupby([keys, classes]).cumcount().to_numpy()
-    rows, _ = pd.factorize(turn * len(table) + keys)
-    wide = np.zeros((len(distinct), rows.max() + 1))
-    wide[classes, rows] = table.numbers(counted, [counted])
-    firsts = table.filter(~pd.Index(rows).duplicated())
-    names = [*map(table.name, kept), *spelled[~pd.Index(classes).duplicated()]]
-    return replace(firsts, data=pa.table([*map(firsts.cells, kept), *wide], names=names))
-
-
-def _usable_rows(columns: ClassColumns, key: str, add: bool, reader: Reader) -> np.ndarray:
-    table = columns.table
-    keys = table.text(key)
-    keyless = (keys == "").to_numpy(bool)
-    empty = columns.empty_rows() & ~keyless
-    if add:
+def _has_key(table: Table, key: str, needs_one: np.ndarray, note: Note) -> np.ndarray:
+    """Mark the rows with a key. Many counted rows without one come from merged cells, and would be missed in a sum."""
+    keyless = (table.ids(key) == "").to_numpy(bool)
+    lost = keyless & needs_one
+    if lost.mean() >= MERGED and lost[:-1].any():
         problem = "names no bag, so its counts cannot be added. If cells were merged, fill in the key on every row."
-        table.reject(keyless & ~columns.empty_rows() & ~columns.sums_of_other_rows(), key, problem)
+        table.reject(lost, columns_behind(table.columns, key)[0], problem)
+    if keyless.all():
+        raise ValueError(f"{table.path} has no row with a {key!r}.")
     if keyless.any():
-        first = table.where(keyless.argmax())
-        reader.note(f"Rows left out for having no {key!r}: {keyless.sum():,}, the first at {first}.")
-    if empty.any():
-        shown = examples(keys[empty].to_numpy())
-        reader.note(f"{table.path}: rows left out for having no numbers or all zeros: {empty.sum():,} ({shown}).")
-    total = keys.str.contains("total", case=False).to_numpy(bool) & columns.sums_of_other_rows()
-    if total.any():
-        reader.note(f"{table.where(total.argmax())} is the total of the other rows, and was left out.")
-    if (keyless | empty).all():
-        raise ValueError(f"{table.path} has no row with both a {key!r} and numbers.")
-    return ~(keyless | empty | total)
+        note(f"Rows left out for having no {key!r}: {keyless.sum():,}, the first at {table.where(keyless.argmax())}.")
+    return ~keyless
 
 
-def _one_row_per_key(columns: ClassColumns, key: str, add: bool) -> pd.DataFrame:
-    table, amounts = columns.table, columns.amounts()
-    keys = table.text(key)
-    codes, _ = normalize_keys(keys).factorize()
-    repeats = pd.Index(codes).duplicated()
-    if repeats.any() and (not add or columns.are_shares()):
-        row = repeats.argmax()
-        raise ValueError(
-            f"{table.where(row)} repeats the key {keys.iloc[row]!r} of {table.where((codes == codes[row]).argmax())}"
-            f" ({repeats.sum():,} rows repeat a key). "
-            + (
-                f"{listing(list(columns.numbers))} are percentages or shares, which cannot be added: small "
-                "places would weigh as much as large ones. Pass columns of counts as `classes`, with `sum=True`"
-                if columns.are_shares()
-                else "Pass `sum=True` to add up the counts"
-            )
-            + "; or pick one row per key with `where={'COLUMN': 'VALUE'}` or a finer `key`."
-        )
-    return amounts.groupby(codes).sum().set_axis(pd.Index(keys[~repeats].to_numpy(object), name=key))
+def _key_codes(keys: pd.Series, table: Table, note: Note) -> np.ndarray:
+    """Number the keys. One table writes its codes one way, so 01 and 001 are different places there."""
+    codes, distinct = normalize_keys(keys, keep_zeros=True).factorize()
+    if (alike := normalize_keys(distinct).duplicated(keep=False)).any():
+        note(f"{table.path}: keys that differ only in leading zeros were kept apart: {examples(distinct[alike])}.")
+    return codes
+
+
+def _slip(table: Table, row: Any, column: str, problem: str) -> str:
+    return f"{table.describe(row, column)} {problem}"

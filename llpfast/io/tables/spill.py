@@ -26,7 +26,9 @@ def group_by_key(batches: Iterable[pa.Table], key: str, scratch: PathLike | None
             if not files:  # they have no names, so even a killed process leaves no posts behind
                 files = [stack.enter_context(TemporaryFile(dir=scratch)) for _ in range(N_PARTS)]
                 writers = [pa.ipc.new_stream(file, table.schema) for file in files]
-            parts = (pd.util.hash_array(table[key].to_numpy()) % N_PARTS).astype(np.uint8)
+            keys = table[key].combine_chunks().dictionary_encode()
+            hashes = pd.util.hash_array(keys.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+            parts = (hashes % N_PARTS).astype(np.uint8)[keys.indices]
             table, sizes = table.take(np.argsort(parts, kind="stable")), np.bincount(parts, minlength=N_PARTS)
             for writer, size, end in zip(writers, sizes, sizes.cumsum(), strict=True):
                 writer.write_table(table.slice(end - size, size))

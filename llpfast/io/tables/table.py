@@ -1,23 +1,27 @@
 """Rows read from a file: text stays text, numbers are read on request, and each row knows its line."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llpfast.io.tables.columns import find_column, fold
-from llpfast.io.tables.files import format_of
-from llpfast.io.tables.numbers import OTHER_MARK, Numerals
+from llpfast.bags.keys import KEY_SEPARATOR, pad_codes
+from llpfast.io.tables.columns import columns_behind, find_column, has_column
+from llpfast.io.tables.numbers import OTHER_MARK, WITHHELD, Numerals
 
 TEXT = pa.large_string()
+KIND_ROWS = 10_000
+VECTOR = pa.large_list(pa.float64())
+ROUNDED = r"-?(?:\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{16,}[.,]0+)"
 
 
 def text_series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
@@ -32,34 +36,35 @@ class Table:
     Attributes
     ----------
     data : pyarrow.Table
-    files : list of Path
-    file_of, lines : ndarray
-        For each row, its place in `files` and its line there.
+    path : Path
+        The first file.
+    rows : ndarray
+    locate : callable
+        Gives the file and line of an entry of `rows`.
     separator : str or None
         Of a delimited file.
     decimal : {".", ","} or None
         The decimal mark, if the user stated it.
     marks : dict
         Each column's decimal mark, once its cells have shown it. The batches of a file share this.
+    known : sequence of str
+        The fields of a JSON file so far, read or not.
     """
 
     data: pa.Table
-    files: list[Path]
-    file_of: np.ndarray
-    lines: np.ndarray
+    path: Path
+    rows: np.ndarray
+    locate: Callable[[int], str]
     separator: str | None = None
     decimal: str | None = None
     marks: dict[str, str] = field(default_factory=dict)
+    known: Sequence[str] = ()
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.rows)
 
     def __contains__(self, name: str) -> bool:
-        return fold(name) in map(fold, self.columns)
-
-    @property
-    def path(self) -> Path:
-        return self.files[0]
+        return has_column(self.columns, name)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -70,6 +75,16 @@ class Table:
         """The names that need no search, which would be quadratic in a table of embeddings."""
         counts = Counter(self.columns)
         return {name: i for i, name in enumerate(self.columns) if counts[name] == 1}
+
+    @cached_property
+    def plain_columns(self) -> list[str]:
+        """The columns that can be read as text. The others must not get in the way."""
+        plain = []
+        for name in self._positions:
+            with suppress(ValueError):
+                self.cells(name)
+                plain.append(name)
+        return plain
 
     def _position(self, name: str) -> int:
         return self._positions[name] if name in self._positions else find_column(self.columns, name, self.path)
@@ -90,50 +105,105 @@ class Table:
 
     def where(self, row: Any) -> str:
         """Name a row for a message."""
-        path = self.files[self.file_of[row]]
-        return f"{path}, {'row' if format_of(path) in ('parquet', 'workbook') else 'line'} {self.lines[row]}"
+        return self.locate(int(self.rows[row]))
+
+    def describe(self, row: Any, column: str) -> str:
+        """Name a cell for a message."""
+        value = self.column(column)[int(row)].as_py()
+        return f"{self.where(row)}: {('' if value is None else str(value))[:80]!r} in column {column!r}"
 
     def reject(self, bad: Any, column: str, problem: str) -> None:
         """Raise a ValueError that names the first of the `bad` rows and its value, if there is one."""
         rows = np.flatnonzero(bad)
         if len(rows):
-            value = self.cells(column)[rows[0]].as_py()
             more = f" ({len(rows):,} rows are like this.)" if len(rows) > 1 else ""
-            raise ValueError(f"{self.where(rows[0])}: {value[:80]!r} in column {column!r} {problem}{more}")
+            raise ValueError(f"{self.describe(rows[0], column)} {problem}{more}")
 
     def filter(self, keep: Any) -> "Table":
-        keep = np.asarray(keep)
-        return replace(self, data=self.data.filter(keep), file_of=self.file_of[keep], lines=self.lines[keep])
+        keep = np.asarray(keep, bool)
+        return self if keep.all() else replace(self, data=self.data.filter(keep), rows=self.rows[keep])
 
-    def _column(self, name: str) -> pa.ChunkedArray:
-        return self.data.column(self._position(name))
+    def column(self, name: str) -> pa.ChunkedArray:
+        """A column in the file's own type. `point.0` is the first item of each list in `point`."""
+        whole, _, index = name.rpartition(".")
+        if name in self._positions or not index.isdecimal() or columns_behind(self.columns, name) != [whole]:
+            return self.data.column(self._position(name))
+        lists = self.column(whole)
+        if lists.null_count == len(lists):
+            return pa.chunked_array([pa.nulls(len(lists), TEXT)])
+        if not pa.types.is_nested(lists.type):
+            raise ValueError(f"{self.path} has no column {name!r}, and {whole!r} holds no lists.")
+        items = pc.list_slice(lists, int(index), int(index) + 1, return_fixed_size_list=True)
+        return pc.list_element(items, 0)
 
     def cells(self, name: str) -> pa.Array:
         """A column as Arrow text, with "" for missing cells."""
-        column = self._column(name)
+        column = self.column(name)
         if pa.types.is_nested(column.type):
-            raise ValueError(f"{self.path}: column {name!r} holds lists or objects. Give one value per row.")
+            raise ValueError(
+                f"{self.path}: column {name!r} holds lists or objects. Name one value, as in {name}.id or {name}.0."
+            )
+        if column.type in (pa.uuid(), pa.binary(16)):
+            return pa.array(
+                [str(UUID(bytes=own)) if own else "" for own in column.cast(pa.binary(16)).to_pylist()], TEXT
+            )
         if pa.types.is_floating(column.type):
-            # Whole numbers are ids that met a missing value or a spreadsheet: 1001, not 1001.0 or 1e+15.
-            column = pc.if_else(pc.is_nan(column), None, column).cast(pa.float64())
-            whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
-            digits = column.cast(pa.int64(), safe=False).cast(TEXT)
-            column = pc.if_else(whole, digits, column.cast(TEXT))
-        return column.cast(TEXT).fill_null("").combine_chunks()
+            # Whole numbers are ids that met a missing value: 1001, not 1001.0. Past `exact` they have been rounded.
+            exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
+            values = column.to_numpy()
+            whole = (np.floor(values) == values) & (np.abs(values) < exact)
+            digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT)
+            column = pc.if_else(whole, digits, pa.chunked_array([pa.array(values, from_pandas=True)]).cast(TEXT))
+            if (rounded := np.abs(values) >= exact).any():
+                column = pc.if_else(rounded, pa.array(np.char.mod("%.16e", values), TEXT), column)
+        try:
+            column = column.cast(TEXT).fill_null("")
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"{self.path}: column {name!r} holds {column.type}, which is no text or number."
+            ) from error
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def text(self, name: str) -> pd.Series:
         """A column as text without surrounding spaces. Missing cells are ""; "NA" is a word like any other."""
         return text_series(pc.utf8_trim_whitespace(self.cells(name)))
 
+    def ids(self, name: str) -> pd.Series:
+        """As `text`, for values that identify something. `state+county` spans columns; rounded ids are refused."""
+        parts = columns_behind(self.columns, name)
+        if len(parts) > 1:
+            texts = [pad_codes(self.ids(part), part) for part in parts]
+            joined = reduce(lambda left, right: left + KEY_SEPARATOR + right, texts)
+            return joined.mask(np.logical_or.reduce([(text == "").to_numpy(bool) for text in texts]), "")
+        ids = self.text(name)
+        distinct = pa.array(ids).unique()
+        if not pc.match_substring_regex(distinct, rf"^(?:{ROUNDED}|\d{{16,}}00)$").true_count:
+            return ids
+        distinct = text_series(distinct)
+        rounded = distinct[distinct.str.fullmatch(ROUNDED)]
+        # Spreadsheets and JavaScript also write rounded ids in full, with zeros for the lost digits.
+        long = distinct[distinct.str.fullmatch(r"\d{18,20}")]
+        rounded = long if len(long) > 2 and long.str.endswith("00").all() else rounded
+        if len(rounded):
+            problem = "is an id that has been rounded, which merges people or places. Export the ids as text."
+            self.reject(ids.isin(rounded), name, problem)
+        return ids
+
     def kind(self, name: str) -> Literal["numbers", "text", "neither"]:
         """What most of the filled cells are."""
-        if pa.types.is_nested(self._column(name).type):
+        if name not in self.plain_columns:
             return "neither"
-        numerals = Numerals(self.cells(name))
-        n_filled = (~numerals.missing).sum()
-        return "neither" if not n_filled else "numbers" if 2 * numerals.invalid.sum() < n_filled else "text"
+        numerals = Numerals(self.cells(name)[:KIND_ROWS])
+        filled = ~(numerals.missing | self.withheld(name)[:KIND_ROWS])
+        return "neither" if not filled.any() else "numbers" if numerals.invalid[filled].mean() <= 0.5 else "text"
 
-    def numbers(self, name: str, counts: Sequence[str] = ()) -> np.ndarray:
+    def withheld(self, name: str) -> np.ndarray:
+        """The cells that hold a publisher's code in place of a number."""
+        return self.text(name).str.contains(WITHHELD).to_numpy(bool)
+
+    def numbers(
+        self, name: str, counts: Sequence[str] = (), advice: str | None = "Correct it or leave it empty."
+    ) -> np.ndarray:
         """A column as float64, with NaN for missing cells. Percent signs are dropped, not applied.
 
         Parameters
@@ -141,22 +211,25 @@ class Table:
         name : str
         counts : sequence of str
             If whole numbers are expected, this column and the others in its unit. They settle 1.234 together.
+        advice : str or None
+            For a cell that is no number. With None, it gives NaN.
 
         Raises
         ------
         ValueError
             If a cell is no finite number, or nothing in the table tells which of two numbers it is.
         """
-        column = self._column(name)
+        column = self.column(name)
         if pd.api.types.is_numeric_dtype(pd.ArrowDtype(column.type)) or pa.types.is_boolean(column.type):
             values = column.cast(pa.float64(), safe=False).to_numpy()
         else:
-            values = self._parse(self.name(name), counts)
+            values = self._parse(name, counts, advice)
         self.reject(np.isinf(values), name, "is not a finite number. Correct it or leave it empty.")
         return values
 
-    def _parse(self, name: str, counts: Sequence[str]) -> np.ndarray:
+    def _parse(self, name: str, counts: Sequence[str], advice: str | None) -> np.ndarray:
         cells = self.cells(name)
+        name = name if name in self._positions or name not in self else self.name(name)
         mark = self.marks.get(name, self.decimal)
         # Most columns are as programs write them, and Arrow reads those several times faster.
         with suppress(pa.ArrowInvalid):
@@ -167,7 +240,7 @@ class Table:
                 self.marks[name] = "."
                 return values
         numerals = Numerals(cells)
-        self.reject(numerals.invalid, name, "is not a number. Correct it or leave it empty.")
+        self.reject(numerals.invalid & bool(advice), name, f"is not a number. {advice}")
         return numerals.values(self._decimal_mark(name, numerals, counts))
 
     def _decimal_mark(self, name: str, numerals: Numerals, counts: Sequence[str]) -> str:
@@ -192,7 +265,7 @@ class Table:
     def _mark_of_other_columns(self) -> str | None:
         texts = [column.combine_chunks() for column in self.data.columns if column.type == TEXT]
         columns = [Numerals(cells.fill_null("")) for cells in texts]
-        proven = {mark for column in columns if not column.invalid.any() for mark in column.proven_marks()}
+        proven = {mark for column in columns if column.invalid.mean() < 0.5 for mark in column.proven_marks()}
         return proven.pop() if len(proven) == 1 else None
 
 
@@ -201,19 +274,17 @@ def concat_tables(tables: Sequence[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
-    names = [name for name in first.columns if first.columns.count(name) == 1]
     columns = {}
-    for name in names:
-        parts = [table._column(name) for table in tables]
+    for name in first._positions:
+        parts = [table.column(name) for table in tables]
         if len({part.type for part in parts}) == 1:
             columns[name] = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
         else:
             columns[name] = pa.chunked_array([table.cells(name) for table in tables])
-    files = {path: i for i, path in enumerate(dict.fromkeys(table.path for table in tables))}
-    return replace(
-        first,
-        data=pa.table(columns),
-        files=list(files),
-        file_of=np.repeat([files[table.path] for table in tables], [len(table) for table in tables]),
-        lines=np.concatenate([table.lines for table in tables]),
-    )
+    starts = np.cumsum([0, *map(len, tables)])
+
+    def locate(row: int) -> str:
+        i = int(np.searchsorted(starts, row, "right")) - 1
+        return tables[i].where(row - starts[i])
+
+    return replace(first, data=pa.table(columns), rows=np.arange(starts[-1]), locate=locate)

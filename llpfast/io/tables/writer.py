@@ -15,13 +15,14 @@ from llpfast.io.tables.table import TEXT
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
-PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+# A number, or a handle such as @name or @name@example.org: without brackets or operators, nothing is run.
+HARMLESS = r"^(?:[+-]?\d+(?:\.\d+)?|@[\pL\pN_]+(?:[.@][\pL\pN_]+)*)$"
 
 
 def write_batches(path: PathLike, batches: Iterable[pa.Table]) -> None:
     """Write tables of one schema. `path` is checked before the first is asked for."""
     suffix, codec = table_suffix(Path(path)), CODECS.get(Path(path).suffix.lower())
-    if suffix not in SUFFIXES or (codec and suffix == ".parquet"):
+    if suffix not in SUFFIXES or codec == "xz" or (codec and suffix == ".parquet"):
         raise ValueError(f"Cannot write {path}: end its name in {', '.join(SUFFIXES)} or, say, .csv.gz.")
     with atomic_output(path) as partial, pa.output_stream(partial.open("wb"), compression=codec) as stream:
         if suffix == ".parquet":
@@ -46,5 +47,5 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 def _as_plain_text(cells: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run."""
-    runs = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, PLAIN_NUMBER))
+    runs = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, HARMLESS))
     return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

@@ -1,0 +1,286 @@
+# ruff: noqa: E501
+"""Files in the shapes that publishers and platforms use. Where one is refused, its advice is followed."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from zipfile import ZipFile
+
+import pandas as pd
+import pytest
+
+from llpfast import load
+from llpfast.io.tables.lines import zstd
+
+POSTS = "user,area,state,text\nu1,Ash,East,one #north\nu2,Oak,West,two #south\n"
+SHARES = "area,a,b\nAsh,60,40\nOak,30,70\n"
+CHECK = "check p.csv --text text --user user --bag area --proportions t.csv"
+TERMS = "--terms --proportions tags.csv"
+ACS = '\ufeff"GEO_ID","NAME","B_1E","B_1M","B_2E",\n"Geography","Name","Estimate!!Own","Margin","Estimate!!Rent",\n'
+ACS += '"0500000US01001","Ash, East","600","*****","400",\n"0500000US01003","Oak, East","30","9","70",\n'
+ACS += '"0500000US01005","Elm, East","-666666666","-","5",\n'
+FIPS = "user,area,text\nu1,1001,one\nu2,01003,two\n"
+OFFICES = (
+    "area,office,party,n\nAsh,Mayor,a,6\nAsh,Mayor,b,4\nOak,Mayor,a,3\nOak,Mayor,b,7\nAsh,Clerk,a,1\nOak,Clerk,b,9\n"
+)
+NAMESAKES = "state,area,a,b\nEast,Ash,6,4\nWest,Ash,1,9\nWest,Oak,3,7\n"
+
+
+def jsonl(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+def tweets(wrap=lambda tweet: tweet, **more):
+    rows = [("u1", "Ash", "one #north"), ("u2", "Oak", "two #south")]
+    return [wrap({"user": user, "area": area, "text": text, **more}) for user, area, text in rows]
+
+
+def point(tweet):
+    return tweet | {"geo": {"type": "Point", "coordinates": [-93, 45] if tweet["area"] == "Ash" else [-97, 30]}}
+
+
+def long_window(text):
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
+    return packer.compress(text.encode()) + packer.flush()
+
+
+def on(posts):
+    return CHECK.replace("p.csv", posts)
+
+
+@pytest.fixture
+def write(run):
+    def write(inputs):
+        defaults = {"p.csv": POSTS, "t.csv": SHARES, "tags.csv": "hashtag,a,b\n#north,60,40\n#south,30,70\n"}
+        for name, content in (defaults | inputs).items():
+            Path(name).parent.mkdir(exist_ok=True)
+            if isinstance(content, dict):
+                with ZipFile(name, "w") as archive:
+                    for member, text in content.items():
+                        archive.writestr(member, text)
+            else:
+                Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    return write
+
+
+def assert_joined(summary):
+    """Two people, in bags of 60% and 30%."""
+    source = summary["sources"][0]
+    assert (source["bags"], source["matched_rows"]) == (2, 2)
+    assert source["shares"]["a"] == pytest.approx({"mean": 0.45, "min": 0.3, "max": 0.6})
+
+
+READ = {
+    "census download": (
+        {"p.csv": FIPS, "t.zip": {"B-Column-Metadata.csv": "Column Name,Label\nGEO_ID,Geography\nB_1E,Own\n", "B-Data.csv": ACS, "B-Notes.txt": "Notes"}},
+        CHECK.replace("t.csv", "t.zip") + " --key GEO_ID --classes a=B_1E,b=B_2E",
+        ["only B-Data.csv was read", "no numbers or all zeros: 1 ('Geography')", "withheld number: 1"],
+    ),
+    "census api": (
+        {"p.csv": FIPS, "t.json": '[["NAME","x","y","state","county"],\n["Ash","6","4","01","001"],\n["Oak","3","7","01","003"]]'},
+        CHECK.replace("t.csv", "t.json") + " --key state+county --classes a=x,b=y",
+        [],
+    ),
+    "eurostat": (
+        {"t.csv": "unit,sex,area\\TIME_PERIOD\t2031 \t2030 \nNR,a,Ash\t6 p\t: \nNR,a,Oak\t3 \t1 \nNR,b,Ash\t4 be\t1 \nNR,b,Oak\t7 \t: c\n"},
+        f"{CHECK} --pivot sex,2031 --classes a,b",
+        [],
+    ),
+    "class with a comma": (
+        {"t.csv": 'area,who,n\nAsh,"X, A.",6\nAsh,"Y, B.",4\nOak,"X, A.",3\nOak,"Y, B.",7\nOak,other,1\nOak,other,1\n'},
+        f"{CHECK} --pivot who,n --classes 'a=X, A.,b=Y, B.'",
+        [],
+    ),
+    "repeated total": (
+        {"t.csv": "area,party,n,all\nAsh,a,60,100\nAsh,x,39,100\nAsh,x,1,100\nOak,a,3,10\nOak,x,7,10\n"},
+        f"{CHECK} --pivot party,n --classes a,b --total all --sum",
+        [],
+    ),
+    "unused gaps": ({"t.csv": SHARES + "Elm,,55\nFir,97,(S)\n"}, f"{CHECK} --classes a,b", ["'Fir'", "'Elm'"]),
+    "overseas votes": (
+        {"t.csv": "ward,area,a,b\nw1,Ash,5,1\nw2,Ash,1,3\nw3,Oak,3,7\nabroad,,1,4\n"},
+        f"{CHECK} --classes a,b --sum",
+        ["no 'area': 1", "differ in 'ward'"],
+    ),
+    "codes without zeros": (
+        {"p.csv": "lat,lon,text\n45,-93,one\n30,-97,two\n", "c.csv": "STATEFP,COUNTYFP,lat,lon\n90,13,45,-93\n91,1,30,-97\n", "t.csv": "fips,a,b\n09013,1,9\n90013,6,4\n91001,3,7\n"},
+        "check p.csv --text text --place lat,lon --centers c.csv --centers-key STATEFP+COUNTYFP --proportions t.csv --key fips --classes a,b",
+        [],
+    ),
+    "reddit dump": (
+        {"p.jsonl.zst": long_window(jsonl(*tweets(), *tweets(user="[deleted]")))},
+        on("p.jsonl.zst"),
+        ["names nobody: 2 ('[deleted]')"],
+    ),
+    "twitter archive": (
+        {"p.js": "window.YTD.tweets.part0 = " + json.dumps(tweets(lambda tweet: {"tweet": tweet}), indent=1)},
+        f"check p.js --text tweet.text {TERMS}",
+        [],
+    ),
+    "twitter stream": (
+        {"p.jsonl": jsonl({"delete": {}}, *tweets(lambda t: t | {"text": "cut…", "extended_tweet": {"full_text": t["text"]}}))},
+        f"check p.jsonl --text text {TERMS}",
+        ["none of the named fields skipped: 1", "cut short"],
+    ),
+    "pages": ({"p.jsonl": jsonl(*({"data": [tweet], "meta": {}} for tweet in tweets()))}, on("p.jsonl"), []),
+    "pages by their path": (
+        {"p.json": json.dumps({"data": tweets(), "meta": {}}, indent=1)},
+        "check p.json --text data.text --user data.user --bag data.area --proportions t.csv",
+        [],
+    ),
+    "geojson point": (
+        {"p.jsonl": jsonl(*tweets(point)), "c.csv": "area,lat,lon\nAsh,45,-93\nOak,30,-97\n"},
+        "check p.jsonl --text text --place geo.coordinates.1,geo.coordinates.0 --centers c.csv --proportions t.csv",
+        [],
+    ),
+    "field that one file lacks": (
+        {"p/_a_.jsonl": jsonl(*tweets(lambda t: t | {"place": {"name": t["area"]}})), "p/b.jsonl": jsonl(*tweets(place=None)), "p/c.jsonl": jsonl(*tweets())},
+        "check p --text text --no-user --bag place.name --proportions t.csv",
+        [],
+    ),
+    "mastodon": (
+        {"p.jsonl": jsonl(*tweets(lambda t: {"content": f"<p>{t['text'].replace('#', '<a>#<span>')}</span></a></p>"}))},
+        f"check p.jsonl --text content {TERMS}",
+        ["HTML"],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("inputs", "command", "notes"), READ.values(), ids=READ)
+def test_downloads_are_read_as_they_come(run, write, inputs, command, notes):
+    write(inputs)
+    summary = run(f"{command} --json").json
+    assert_joined(summary)
+    assert len(summary["notes"]) == len(notes), summary["notes"]
+    assert all(part in note for part, note in zip(notes, summary["notes"], strict=True)), summary["notes"]
+
+
+LATE_QUOTES = "user\tarea\ttext\n" + "u1\tAsh\tone\n" * 1100 + 'u1\tAsh\t"opens\nu2\tOak\ttwo\nu1\tAsh\t55"\n'
+# The files, the command, what the error says, and the flags that it names; these are added, or replace their like.
+REFUSED = {
+    "offices": ({"t.csv": OFFICES}, f"{CHECK} --pivot party,n --classes a,b", "differ in 'office'", "--where office=Mayor"),
+    "offices, added": ({"t.csv": OFFICES}, f"{CHECK} --pivot party,n --classes a,b --sum", "different things", "--where office=Mayor"),
+    "years": ({"t.csv": "area,year,a,b\nAsh,1,5,1\nAsh,2,1,3\nOak,1,3,7\n"}, f"{CHECK} --classes a,b --sum", "'year'", "--sum-over year"),
+    "wards": ({"t.csv": "area,ward,a,b\nAsh,x,5,1\nAsh,y,1,3\nOak,z,3,7\n"}, f"{CHECK} --classes a,b", "'ward'", "--sum"),
+    "small percentages": ({"t.csv": "area,pct\nAsh,0.6\nOak,0.3\n"}, f"{CHECK} --classes a=pct,b", "named as a percentage", "--out-of 1"),
+    "rates": ({"t.csv": "area,per_1000\nAsh,600\nOak,300\n"}, f"{CHECK} --classes a=per_1000,b", "rate", "--out-of 1000"),
+    "measurements": ({"t.csv": "area,income\nAsh,60\nOak,30\n"}, f"{CHECK} --classes a=income,b", "not supported", "--out-of 100"),
+    "overlap": ({"t.csv": "area,x,y\nAsh,.6,.7\nOak,.3,.9\n"}, f"{CHECK} --classes a=x,b=y", "overlap", "--classes a=x,other"),
+    "damaged character": (
+        {"p.csv": (POSTS + "u1,Ash,East,día más\n" * 20).encode() + b"u1,Ash,East,caf\xc3\n"}, CHECK, "line 24 is not UTF-8", "--encoding utf-8"
+    ),
+    "stray quotes": ({"p.csv": LATE_QUOTES}, CHECK, "line 1102", "--no-quotes"),
+    "open quote": ({"p.csv": POSTS.replace("one", '"one')}, CHECK, "line 2", "--no-quotes"),
+    "decimal mark": ({"t.csv": "area,a,b\nAsh,1.5,1\nOak,3,7\n".replace("1.5,1", "1.503,1.002")}, f"{CHECK} --classes a,b", "thousands mark", "--decimal ,"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("inputs", "command", "cause", "advice"), REFUSED.values(), ids=REFUSED)
+def test_the_advice_of_a_refusal_works(run, write, inputs, command, cause, advice):
+    write(inputs)
+    error = run(command, 2).err
+    assert cause in error
+    assert re.search(rf"{re.escape(advice)}(?![\w-])", error)
+    command = re.sub(rf"{advice.split()[0]} \S+", "", command)
+    assert_joined(run(f"{command} {advice} --json").json)
+
+
+# Advice that leaves a choice: the flag that it names, and the command once the user has chosen.
+CHOSEN = {
+    "namesakes": ({"t.csv": NAMESAKES}, f"{CHECK} --classes a,b --sum", "--key state+area", CHECK.replace("area", "state+area") + " --classes a,b --key state+area"),
+    "two tables": ({"t.zip": {"x.csv": SHARES, "y.csv": SHARES}}, CHECK.replace("t.csv", "t.zip"), "'t.zip#x.csv'", CHECK.replace("t.csv", "'t.zip#x.csv'")),
+    "which key": ({"t.csv": "x,y,a,b\nAsh,p,60,40\nOak,q,30,70\n"}, CHECK, "as --key", f"{CHECK} --key x"),
+    "which classes": ({"t.csv": "area,a,b\nAsh,6,4\nOak,3,7\n"}, CHECK, "--classes A=COLUMN,B=COLUMN", f"{CHECK} --classes a=a,b=b"),
+    "no rest": ({"t.csv": "area,a,n\nAsh,600,1000\nOak,300,1000\n"}, f"{CHECK} --classes a,b", "--total", f"{CHECK} --classes a,b --total n"),
+    "total as a class": ({"t.csv": "area,a,total\nAsh,6,10\nOak,3,10\nElm,1,9\n"}, f"{CHECK} --classes a,total", "--total total", f"{CHECK} --classes a,b --total total"),
+    "added shares": ({"t.csv": "area,pct_a,pct_b,a,b\nAsh,83,17,5,1\nAsh,25,75,1,3\nOak,30,70,3,7\n"}, f"{CHECK} --classes a=pct_a,b=pct_b --sum", "counts as --classes, with --sum", f"{CHECK} --classes a,b --sum"),
+    "mixed units": ({"t.csv": "area,a,b\nAsh,.6,400\nOak,.3,700\n"}, f"{CHECK} --classes a,b", "NAME=", f"{CHECK} --classes a,b="),
+    "other suffix": ({"p/a.txt": POSTS}, on("p"), "'p/*.txt'", on("'p/*.txt'")),
+    "centres' key": (
+        {"p.csv": "lat,lon,text\n45,-93,one\n30,-97,two\n", "c.csv": "town,lat,lon\nAsh,45,-93\nOak,30,-97\n"},
+        (PLACES := "check p.csv --text text --place lat,lon --centers c.csv --proportions t.csv"), "--centers-key", f"{PLACES} --centers-key town",
+    ),
+    "other names": ({"u.csv": "area,x,y\nAsh,.6,.4\nOak,.3,.7\n"}, (TWO := f"{CHECK} --bag area --proportions u.csv"), "--classes renames", f"{TWO} --classes a=x,b=y"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("inputs", "command", "advice", "followed"), CHOSEN.values(), ids=CHOSEN)
+def test_advice_that_leaves_a_choice_works(run, write, inputs, command, advice, followed):
+    write(inputs)
+    assert advice in run(command, 2).err
+    assert_joined(run(f"{followed} --json").json)
+
+
+def test_a_class_under_another_name_is_not_zero(run, write):
+    write({"t.csv": "area,party,n\nAsh,a,6\nAsh,b,4\nOak,a,3\nOak,b party,7\n"})
+    command = f"{CHECK} --pivot party,n --json --classes"
+    summary = run(f"{command} a,b").json
+    assert summary["sources"][0]["unmatched_keys"]["examples"] == ["Oak"]
+    assert "write 'b+b party'" in summary["notes"][0]
+    assert_joined(run(f"{command} 'a,b=b+b party'").json)
+
+
+def test_a_slip_that_a_post_needs_stops_the_run(run, write):
+    write({"t.csv": SHARES.replace("70", "7O")})
+    assert "line 3: '7O'" in run(f"{CHECK} --classes a,b", 2).err
+    write({"t.csv": SHARES.replace("30,70", ",")})
+    assert run(f"{CHECK} --classes a,b --json").json["sources"][0]["bags"] == 1
+
+
+def test_rows_that_repeat_their_last_columns_are_named_as_such(run, write):
+    write({"t.csv": "area;party;n\nAsh;a;6;b;4\nOak;a;3;b;7\n"})
+    assert "repeat the header's last columns" in run(f"{CHECK} --pivot party,n --classes a,b", 2).err
+
+
+def test_short_names_in_other_scripts_are_masked(run, write):
+    write(
+        {
+            "p.csv": POSTS.replace("Ash", "青山").replace("Oak", "IN"),
+            "t.csv": SHARES.replace("Ash", "青山").replace("Oak", "IN"),
+        }
+    )
+    assert run(f"{CHECK} --json").json["masked_names"] == 1
+
+
+def test_the_social_security_administrations_life_tables(run, write):
+    life = "Cohort life tables\nby year of birth\nYear,x,q(x),l(x)\n" + "".join(
+        f"1990,{x},0.1,{{}}\n" for x in range(40)
+    )
+    tables = {f"CohLifeTables_{sex}_Alt2.csv": life.format(100, *[left] * 39) for sex, left in (("F", 100), ("M", 50))}
+    write({"p.csv": "name,text\nSam,one\n", "yob1990.txt": "Sam,F,10\nSam,M,20\n", **tables})
+    command = "check p.csv --text text --first-name name --births yob1990.txt --life-table 'Coh*.csv' --year 2020"
+    assert run(f"{command} --json").json["sources"][0]["shares"]["F"]["mean"] == pytest.approx(0.5)
+
+
+def test_users_text_cannot_steer_the_terminal(run, write):
+    write({"t\x1b[2J.csv": "Title\narea,a\x1b[31m,b\x9b\nAsh,60,40\nOak,30,70\nE\x1b]0;x\x07,50,50\n"})
+    command = CHECK.replace("t.csv", shlex.quote("t\x1b[2J.csv"))
+    for result in (run(command), run(f"{command} --key z", 2), run(f"{command} --\x1bc", 2)):
+        assert "\\x1b" in result.out + result.err
+        assert not re.search("[\x1b\x07\x9b]", result.out + result.err)
+
+
+def test_a_report_names_no_folder_and_no_rare_key(run, tmp_path):
+    folder = tmp_path / "jane doe's study"
+    folder.mkdir()
+    posts = pd.read_csv("posts.csv")
+    strays = pd.DataFrame({"user": range(31), "region": ["12 Elm Street", *["Atlantis"] * 30], "text": "hello"})
+    (folder / "posts.csv").write_text("A title\n" + pd.concat([posts, strays]).to_csv(index=False))
+    here = shlex.quote(str(folder))
+    flags = f"--text text --user user --bag region --proportions {tmp_path}/counts.csv --classes cat,dog --model LR"
+    assert "12 Elm Street" in run(f"fit {here}/posts.csv {flags} -o {here}/m.llp --report {here}/r.html").out
+    page = (folder / "r.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("posts.csv", "Atlantis", "title lines skipped"))
+    assert not any(part in page for part in ("Elm Street", "jane", tmp_path.name))
+
+
+def test_markup_gives_no_terms(run, people):
+    people.assign(text='<p><a href="x" class="y">' + people["text"] + " &amp; so</a></p>").to_csv("posts.csv")
+    run(
+        "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog --model LR -o m.llp"
+    )
+    terms = set(load("m.llp")[0].terms_)
+    assert "kitten" in terms
+    assert not terms & {"href", "p", "amp"}

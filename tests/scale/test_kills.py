@@ -2,16 +2,19 @@
 
 import errno
 import fcntl
+import json
 import os
 import signal
 import stat
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from llpfast import load
 from llpfast.cli import main
 from llpfast.io.store import build_store, checkpoint
 from llpfast.io.tables import scratch
@@ -71,6 +74,28 @@ def usual_umask():
     os.umask(before)
 
 
+def test_signals_leave_nothing_and_a_rerun_removes_what_sigkill_left(inputs, client, tmp_path, monkeypatch):
+    Path("tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    assert run(FIT) == 0
+    on_cluster = f"{FIT} --scheduler {client.scheduler.address}"
+    jobs = [
+        (PREDICT, f"posts/{scratch.PREFIX}*/partial.csv"),
+        (f"{FIT} --work-dir work", "work/_llpfast_posts_draft/posts"),
+        (on_cluster, f"tmp/{scratch.PREFIX}*/_llpfast_posts_draft/posts"),
+    ]
+    cases = [(*job, number) for job in jobs for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)]
+    stopper = subprocess.run([sys.executable, "-c", STOPPER, json.dumps(cases)], capture_output=True, text=True)
+    assert stopper.returncode == 0, stopper.stderr
+    for (*_, number), (code, left) in zip(cases, json.loads(stopper.stdout.splitlines()[-1]), strict=True):
+        assert code == -number
+        assert list(left.values()) == [0o700] * (number == signal.SIGKILL)
+    assert not Path("posts/out.csv").exists()
+    assert [run(command) for command, _ in reversed(jobs)] == [0, 0, 0]
+    assert not [*Path().rglob(f"{scratch.PREFIX}*"), *Path().rglob("*_draft")]
+
+
 def test_a_programs_own_signal_handlers_stay(tmp_path):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as under nohup
     try:
@@ -98,6 +123,16 @@ def test_a_running_writers_folder_is_not_taken_for_abandoned(tmp_path, monkeypat
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "a", "b": "b"}
 
 
+@pytest.mark.parametrize(
+    ("guarded", "guard", "expected"), [("posts/1.csv", 0o600, 0o600), ("posts", 0o750, 0o640), ("posts", 0o755, 0o644)]
+)
+def test_outputs_are_no_more_readable_than_the_posts(inputs, guarded, guard, expected):
+    Path(guarded).chmod(guard)
+    Path("out.csv").touch()
+    assert run(f"{FIT} --report report.html") == run("predict model.llp posts -o out.csv") == 0
+    assert [mode(name) for name in ("model.llp", "report.html", "out.csv")] == [expected] * 3
+
+
 def test_a_replaced_file_keeps_its_group_and_no_other_group_gains(tmp_path, monkeypatch):
     groups = {12345} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
     if not groups:
@@ -114,6 +149,17 @@ def test_a_replaced_file_keeps_its_group_and_no_other_group_gains(tmp_path, monk
     with atomic_output(shared):
         pass
     assert mode(shared) == 0o600
+
+
+def test_a_disk_that_refuses_modes_and_locks_still_gets_a_private_model(inputs, monkeypatch):
+    Path("posts/0.csv").chmod(0o600)
+    Path("model.llp").touch()
+    for module, name, code in [(os, "chmod", errno.EPERM), (os, "chown", errno.EPERM), (fcntl, "flock", errno.ENOSYS)]:
+        monkeypatch.setattr(module, name, refuse(code))
+    assert run(f"{FIT} --work-dir work") == 0
+    assert load("model.llp").classes_.tolist() == ["cat", "dog"]
+    assert mode("model.llp") == 0o600
+    assert sorted(os.listdir("work")) == [f"_llpfast_{name}" for name in ("checkpoints", "locks", "posts", "store")]
 
 
 def test_a_folder_is_synced_after_each_rename_into_it(tmp_path, monkeypatch):

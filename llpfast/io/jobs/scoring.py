@@ -87,7 +87,7 @@ def predict(
             kept = [part.details[name] for name in wanted.keys]
             yield pa.table([*people, *kept, pa.array(classes, TEXT).take(best), *probabilities.T], names=names)
 
-    write_batches(output, batches())
+    write_batches(output, batches(), find_files(posts))
     return Predicted(sum(n_posts), dict(zip(classes, counts.tolist(), strict=True)), wanted.noun)
 
 

@@ -130,8 +130,8 @@ def fit(
     with bars, nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
         fitted = _train(estimator, joined, place)
         remembered = {name: getattr(columns, name) for name in ("text", "user", "kinds", "markup")}
-        remembered["features"] = list(columns.features)
-        save(fitted.model, output, remembered | {"status": fitted.validation and fitted.validation.status})
+        remembered |= {"features": list(columns.features), "status": fitted.validation and fitted.validation.status}
+        save(fitted.model, output, remembered, inputs=files)
     if journal and journal.n_recalled:
         inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
@@ -140,7 +140,7 @@ def fit(
         how["files"] = ", ".join(f"{file.name} ({file.stat().st_size:,} bytes)" for file in files[:20])
         join = wording(hide("\n".join([joined.summary(public=True), *inputs.reader.notes])))
         page = render_report(fitted.validation, join=join, settings=how)
-        with atomic_output(report) as partial_report:
+        with atomic_output(report, files) as partial_report:
             partial_report.write_text(page, encoding="utf-8")
     return fitted
 

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
@@ -27,7 +27,9 @@ class ModelFileError(ValueError):
     """A file that is too new, too large or no model file at all."""
 
 
-def save(model: Any, path: PathLike, metadata: Mapping[str, Any] | None = None) -> None:
+def save(
+    model: Any, path: PathLike, metadata: Mapping[str, Any] | None = None, *, inputs: Iterable[PathLike] = ()
+) -> None:
     """Write a fitted model to one file, atomically and without pickle.
 
     The file holds the settings and what prediction needs. It holds no training rows and nothing about
@@ -40,6 +42,8 @@ def save(model: Any, path: PathLike, metadata: Mapping[str, Any] | None = None) 
     path : path-like
     metadata : dict, optional
         Any JSON values; `read_metadata` returns them.
+    inputs : iterable of path-like
+        The files that the model was trained on. Only those who can read them all can read the model.
 
     Raises
     ------
@@ -64,7 +68,7 @@ def save(model: Any, path: PathLike, metadata: Mapping[str, Any] | None = None) 
             "identify a person. Fit with TextFeatures' default min_df before you share it.",
             stacklevel=2,
         )
-    with atomic_output(path) as partial, ZipFile(partial, "w") as archive:
+    with atomic_output(path, inputs) as partial, ZipFile(partial, "w") as archive:
         # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
         for name, text in texts.items():
             archive.writestr(ZipInfo(name), text)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from llpfast.io.tables.atomic import PathLike
 from llpfast.io.tables.files import Paths, as_list, find_files
 from llpfast.io.tables.posts import Columns, Posts, as_series, stream_posts
 from llpfast.io.tables.reader import Reader
+from llpfast.io.tables.scratch import scratch_folder
 
 _POSTS = "posts"
 
@@ -41,7 +42,7 @@ def spool_posts(folder: PathLike | None, paths: Paths, *, reader: Reader | None 
     Posts
     """
     if folder is None:
-        with TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        with scratch_folder(gettempdir()) as temporary:
             return spool_posts(temporary, paths, reader=reader, **columns)
     reader = reader or Reader()
     wanted = Columns(**columns).expanded(paths, reader)

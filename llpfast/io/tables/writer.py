@@ -19,12 +19,12 @@ FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 HARMLESS = r"^(?:[+-]?\d+(?:\.\d+)?|@[\pL\pN_]+(?:[.@][\pL\pN_]+)*)$"
 
 
-def write_batches(path: PathLike, batches: Iterable[pa.Table]) -> None:
+def write_batches(path: PathLike, batches: Iterable[pa.Table], inputs: Iterable[PathLike] = ()) -> None:
     """Write tables of one schema. `path` is checked before the first is asked for."""
     suffix, codec = table_suffix(Path(path)), CODECS.get(Path(path).suffix.lower())
     if suffix not in SUFFIXES or codec == "xz" or (codec and suffix == ".parquet"):
         raise ValueError(f"Cannot write {path}: end its name in {', '.join(SUFFIXES)} or, say, .csv.gz.")
-    with atomic_output(path) as partial, pa.output_stream(partial.open("wb"), compression=codec) as stream:
+    with atomic_output(path, inputs) as partial, pa.output_stream(partial.open("wb"), compression=codec) as stream:
         if suffix == ".parquet":
             first = next(batches := iter(batches))
             with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:

@@ -110,8 +110,8 @@ READ = {
         [],
     ),
     "reddit dump": (
-        {"p.jsonl.zst": long_window(jsonl(*tweets(), *tweets(user="[deleted]")))},
-        on("p.jsonl.zst"),
+        {"RC_2020-01.zst": long_window(jsonl(*tweets(), *tweets(user="[deleted]")))},
+        on("RC_2020-01.zst"),
         ["names nobody: 2 ('[deleted]')"],
     ),
     "twitter archive": (

@@ -38,7 +38,9 @@ def table_suffix(path: Path) -> str:
 
 
 def format_of(path: Path) -> str | None:
-    return FORMATS.get(table_suffix(path))
+    """None if the name does not tell. Dumps such as Reddit's RC_2020-01.zst have only a compression suffix."""
+    is_dump = path.suffix.lower() in CODECS and not table_suffix(path)
+    return "text" if is_dump else FORMATS.get(table_suffix(path))
 
 
 def split_part(name: PathLike) -> tuple[Path, str | None]:

@@ -1,5 +1,6 @@
 """The one way in for users' tables, whatever their format."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ from llpfast.io.tables.columns import columns_behind, find_column, has_column, l
 from llpfast.io.tables.delimited import read_delimited
 from llpfast.io.tables.files import FOREIGN, Paths, as_list, find_files, format_of, is_hidden, split_part, table_suffix
 from llpfast.io.tables.json_rows import read_json
-from llpfast.io.tables.lines import DAMAGE
+from llpfast.io.tables.lines import DAMAGE, blocks_of_lines
 from llpfast.io.tables.request import Request
 from llpfast.io.tables.table import TEXT, Table, concat_tables
 from llpfast.io.tables.typed import read_parquet, read_workbook
@@ -134,12 +135,16 @@ class Reader:
             raise ValueError(f"{', '.join(map(str, as_list(paths)))} has no rows of data.")
 
     def _read(self, request: Request) -> Iterator[Table]:
-        path, kind = request.path, format_of(request.path) or "delimited"
+        path, kind = request.path, format_of(request.path) or "text"
         if table_suffix(path) in FOREIGN:
             raise ValueError(f"{path} is {FOREIGN[table_suffix(path)]}, and give the rows as CSV or Parquet.")
         if kind == "zip":
             yield from self._read(self._member(request))
             return
+        if kind == "text":
+            start = next(blocks_of_lines(replace(request, note=lambda *_: None)), (b"", 1))[0]
+            kind = "json" if re.match(rb'\s*(\[\s*)?[\[{]\s*"', start) else "delimited"
+            request.file.seek(0)
         marks: dict[str, str] = {}
         skipped: Counter[str] = Counter()
         for batch in READERS[kind](request):

@@ -34,6 +34,11 @@ class Calibration:
     offset_sd: float  # of each class's log ratio
     bias_sd: float  # of the stated proportions' common error, which shifts every share
     assumes: str
+    from_labels: bool = False
+
+    def variances(self) -> np.ndarray:
+        """Of a factor on the log ratios, and of each class's offset."""
+        return np.r_[self.slope_sd, np.full(len(self.prior), self.offset_sd)] ** 2
 
     def log_ratios(self, scores: np.ndarray) -> np.ndarray:
         return self.slope * (scores - self.neutral)

@@ -3,11 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from llpfast.bags import as_bags
+from llpfast.bags import Bags, as_bags
 from llpfast.models.base import BagClassifierMixin
+from llpfast.models.reference import describe_matrix
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -17,11 +20,30 @@ def steps_of(model: Any) -> list[Any]:
     return [inner for _, step in model.steps if step not in (None, "passthrough") for inner in steps_of(step)]
 
 
-def classifier_of(model: Any) -> Any:
-    """Return the estimator that gives a fitted model's probabilities: its last step, or a search's winner."""
-    last = steps_of(model)[-1]
+def fitted_steps(model: Any) -> list[Any]:
+    """Return the steps of a fitted model, with a search's winner in place of the search."""
+    *first, last = steps_of(model)
     searched = hasattr(last, "best_estimator_") and not isinstance(last, Wrapped)
-    return classifier_of(last.best_estimator_) if searched else last
+    return [*first, *(fitted_steps(last.best_estimator_) if searched else [last])]
+
+
+def classifier_of(model: Any) -> Any:
+    """Return the estimator that gives a fitted model's probabilities."""
+    return fitted_steps(model)[-1]
+
+
+def as_matrix(X: Any) -> Any:
+    """Return rows of numbers as a CSR matrix or an array, with 0 for a missing value; other rows give None."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, list) and not (X and np.asarray(X[0]).dtype.kind in "biuf" and np.ndim(X[0]) == 1):
+        return None
+    if isinstance(X, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
+        X = X.to_numpy(np.float64, na_value=np.nan)
+    X = np.asarray(X) if isinstance(X, list) or hasattr(X, "__array__") else np.empty(0)
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        return None
+    return X if np.isfinite(X.sum()) else np.nan_to_num(X, posinf=0, neginf=0)
 
 
 class Wrapped(BagClassifierMixin, BaseEstimator):
@@ -33,7 +55,13 @@ class Wrapped(BagClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         self.estimator.fit(X, y, **fit_params)
         self.classes_ = np.array(getattr(self.estimator, "classes_", as_bags(y).classes))
+        self.reference_: dict[str, Any] | None = None
         return self.calibrate_shares(None)
+
+    def measure(self, X: Any, bags: Bags, probabilities: np.ndarray) -> None:
+        """Note the moments of the training rows, if they are numbers."""
+        if (matrix := as_matrix(X)) is not None:
+            self.reference_ = describe_matrix(matrix, probabilities, np.flatnonzero(bags.membership @ bags.is_label))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(self.estimator.predict_proba(X))

@@ -1,30 +1,22 @@
-"""The class shares of a new group."""
+"""The class shares of a new group, or of each of its subgroups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
-from scipy.optimize import minimize
-from scipy.special import log_softmax, ndtri, softmax
 
-from llpfast.bags import Bags, as_bags, match_classes
-from llpfast.evaluation.agreement import estimate_noise, spread
-from llpfast.evaluation.calibration import (
-    Calibration,
-    from_bags,
-    from_model,
-    is_calibrated,
-    scores_of,
-    stored_calibration,
-)
+from llpfast.evaluation.calibration import Calibration, is_calibrated, scores_of
+from llpfast.evaluation.drift import Drift
 from llpfast.evaluation.pipelines import classifier_of
+from llpfast.evaluation.recalibration import calibrate
+from llpfast.evaluation.rows import Scored, refuse_training_labels, score_rows
+from llpfast.evaluation.sampling import corrected_shares
+from llpfast.evaluation.shift import unlabelled_shares
+from llpfast.evaluation.subgroups import check_level, label_codes, split_rows
+from llpfast.evaluation.tally import Tally
 
-# The belief that labels update may be wider than it claims: (factor on its deviations, probability).
-_DOUBTS = ((1, 0.7), (3, 0.25), (9, 0.05))
-_SHARE_VARIANCE = 0.2  # how far groups differ before any evidence; it matters only for weak models
-_LEAST_SD = 0.015  # likelihood ratios are never exactly linear in the scores
+_USUALLY_UNEXPLAINED = 0.55  # of the class's variance, by a model that is 80% right
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +30,11 @@ class ShareEstimate:
     level : float
         The probability that each interval is meant to hold its share.
     n_rows : int
+        The rows that the shares are of.
     assumes : str
         What the intervals rest on.
+    n_unknown : int
+        Further rows, left out since they hold nothing that the model knows.
     """
 
     classes: np.ndarray
@@ -49,6 +44,7 @@ class ShareEstimate:
     level: float
     n_rows: int
     assumes: str
+    n_unknown: int = 0
 
     def to_frame(self) -> pd.DataFrame:
         """Return the columns ``share``, ``lower`` and ``upper``, indexed by class."""
@@ -58,7 +54,9 @@ class ShareEstimate:
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values."""
         classes = self.to_frame().rename(index=str).to_dict("index")
-        return {"classes": classes, "level": self.level, "n_rows": self.n_rows, "assumes": self.assumes}
+        return {"classes": classes} | {
+            name: getattr(self, name) for name in ("level", "n_rows", "n_unknown", "assumes")
+        }
 
     def __str__(self) -> str:
         width = max(len(str(label)) for label in self.classes)
@@ -67,176 +65,191 @@ class ShareEstimate:
             for label, share, lower, upper in self.to_frame().itertuples()
         ]
         head = f"Shares among {self.n_rows:,} row{'s' * (self.n_rows > 1)}, with {self.level * 100:g}% intervals:"
+        if self.n_unknown:
+            lines.append(f"Left out, with nothing that the model knows: {self.n_unknown:,} more.")
         return "\n".join([head, *lines, self.assumes])
 
 
-def estimate_share(model: Any, X: Any, calibration: Any = None, *, level: float = 0.9) -> ShareEstimate:
+def estimate_share(
+    model: Any, X: Any, calibration: Any = None, *, level: float = 0.9, sample: Any = None
+) -> ShareEstimate:
     """Estimate the class shares of a new group, with intervals.
 
-    A group's mean probability is pulled toward the training shares. This finds instead the mix of classes
-    under which the group's scores are most likely (Saerens, Latinne and Decaestecker, 2002).
+    In a group picked by class, such as an audience, mean probability is pulled toward the training shares, and must
+    be corrected. In one picked by a feature, such as graduates, it must not be. The group's rows are compared with
+    the training rows to tell which holds, and the interval spans what they leave open.
 
     Parameters
     ----------
     model : fitted classifier or Pipeline
     X : as for ``model.predict_proba``
-        The group's rows.
+        The group's rows. Without `sample`, those with nothing that the model knows are left out.
     calibration : (X, labels) or (X, Bags), optional
-        Rows that the model was not trained on. Labels may come in any mix of classes, and 50 are useful.
+        Rows from anywhere that the model was not trained on. Labels may come in any mix of classes.
         By default the calibration that `validate` left on its ``model`` is used, or else the model's own.
     level : float
         The intervals' coverage.
+    sample : (rows, labels), optional
+        Rows drawn at random from `X`, or their positions in it, and their labels. The intervals then hold however
+        bad the model is.
 
     Returns
     -------
     ShareEstimate
     """
-    return share_from_probabilities(model, model.predict_proba(X), calibration, level=level)
+    scored = score_rows(model, X)
+    tally = Tally(model).add(scored)
+    if sample is not None:
+        tally.add_sample(*_labelled_sample(model, scored, sample)[1:])
+    return share_of(tally, calibration, level)
+
+
+def share_table(
+    model: Any, X: Any, by: Any, calibration: Any = None, *, level: float = 0.9, sample: Any = None
+) -> pd.DataFrame:
+    """Do `estimate_share` for each subgroup of `X`.
+
+    Parameters
+    ----------
+    model, X, calibration, level
+        As for `estimate_share`.
+    by : sequence of shape (n_rows,), or the name of a column of `X`
+    sample : (positions, labels), optional
+        Positions in `X`, drawn at random from all of it or from each subgroup, and their labels.
+
+    Returns
+    -------
+    DataFrame
+        For each ``group`` and ``class``: ``share``, ``lower`` and ``upper``; the ``rows`` that they are of, the
+        ``unknown`` ones left out, and the ``basis`` of the estimate.
+    """
+    codes, names = split_rows(X, by)
+    scored = score_rows(model, X)
+    tally = Tally(model).add(scored, codes)
+    if sample is not None:
+        positions, probabilities, labels = _labelled_sample(model, scored, sample)
+        if positions is None:
+            raise TypeError("With `by`, give the sample as (positions in X, labels), so that it can be split too.")
+        tally.add_sample(probabilities, labels, codes[positions])
+    return table_of(tally, names, calibration, level)
 
 
 def share_from_probabilities(
     model: Any, probabilities: Any, calibration: Any = None, *, level: float = 0.9
 ) -> ShareEstimate:
-    """Do `estimate_share` on a group's ``model.predict_proba``, which may have been computed in batches."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
-    classifier = classifier_of(model)
-    classes = np.array(classifier.classes_)
+    """Do `estimate_share` on a group's ``model.predict_proba``, which may have been computed in batches.
+
+    Probabilities do not show how the group was picked. It is taken to be by class, and the interval allows for both.
+    """
     probabilities = np.asarray(probabilities, dtype=np.float64)
-    if probabilities.shape[1:] != classes.shape or not probabilities.size or np.isnan(probabilities).any():
-        raise ValueError(
-            f"The group needs at least one row, with probabilities of {len(classes)} classes and no NaN; "
-            f"got shape {probabilities.shape}."
+    scored = Scored(probabilities, None, np.full(probabilities.shape[:1], True))
+    return share_of(Tally(model).add(scored), calibration, level)
+
+
+def share_of(tally: Tally, calibration: Any, level: float) -> ShareEstimate:
+    """The estimate for a tally of one group."""
+    ((estimate, _),) = _estimates(tally, calibration, level)
+    return estimate
+
+
+def table_of(tally: Tally, names: Any, calibration: Any, level: float) -> pd.DataFrame:
+    """The estimates for a tally of the groups that have these `names`."""
+    estimates, bases = zip(*_estimates(tally, calibration, level), strict=True)
+    n_classes = len(estimates[0].classes)
+    return pd.DataFrame(
+        {
+            "group": pd.Index(names).repeat(n_classes),
+            "class": np.tile(estimates[0].classes, len(estimates)),
+            "share": np.concatenate([own.shares for own in estimates]),
+            "lower": np.concatenate([own.lower for own in estimates]),
+            "upper": np.concatenate([own.upper for own in estimates]),
+            "rows": np.repeat([own.n_rows for own in estimates], n_classes),
+            "unknown": np.repeat([own.n_unknown for own in estimates], n_classes),
+            "basis": np.repeat(bases, n_classes),
+        }
+    )
+
+
+def _labelled_sample(model: Any, scored: Scored, sample: Any) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+    """Return the labelled rows' positions (None if the rows themselves were given), probabilities and classes."""
+    if not isinstance(sample, tuple | list) or len(sample) != 2:
+        raise TypeError(f"sample must be (rows, labels); got a {type(sample).__name__}.")
+    rows, classes = sample[0], classifier_of(model).classes_
+    is_column = isinstance(rows, list | tuple | range) or getattr(rows, "ndim", 0) == 1
+    if not (is_column and isinstance(next(iter(rows), None), int | np.integer | np.bool_)):
+        labels, own = label_codes(rows, sample[1], classes), score_rows(model, rows)
+        refuse_training_labels(model, own, labels >= 0)
+        return None, own.probabilities[labels >= 0], labels[labels >= 0]
+    positions, n_rows = np.asarray(rows), len(scored.known)
+    if positions.dtype == bool and len(positions) == n_rows:
+        positions = np.flatnonzero(positions)
+    if positions.dtype.kind not in "iu" or positions.min(initial=0) < 0 or positions.max(initial=0) >= n_rows:
+        raise ValueError(f"The sample's positions must be whole numbers from 0 to {n_rows - 1:,}, or a mask of X.")
+    labels = label_codes(positions, sample[1], classes)
+    positions, first = np.unique(positions[labels >= 0], return_index=True)
+    refuse_training_labels(model, scored, positions)
+    return positions, scored.probabilities[positions], labels[labels >= 0][first]
+
+
+def _estimates(tally: Tally, calibration: Any, level: float) -> list[tuple[ShareEstimate, str]]:
+    """Each group's estimate, and a name for what it rests on."""
+    check_level(level)
+    classes, groups = np.array(classifier_of(tally.model).classes_), tally.groups()
+    if tally.has_sample:
+        if calibration is not None:
+            raise ValueError("Pass `sample` or `calibration`, not both: a sample needs no calibration.")
+        estimates = []
+        for group in groups:
+            n_rows, n_labels = len(group.probabilities), len(group.labels)
+            if n_labels > n_rows:
+                raise ValueError(f"The sample has {n_labels:,} rows, but the group it is drawn from has {n_rows:,}.")
+            figures = corrected_shares(group.probabilities, group.sampled, group.labels, level)
+            assumes = f"The intervals assume only that the {n_labels:,} labelled rows were drawn at random from these."
+            estimates.append((ShareEstimate(classes, *figures, level, n_rows, assumes), f"{n_labels:,} labels"))
+        return estimates
+
+    known = [group.probabilities[group.known] for group in groups]
+    if not sum(map(len, known)):
+        raise ValueError("No row holds a term or value that the model knows. Are these the right column and language?")
+    belief, covariance = calibrate(tally.model, scores_of(np.concatenate(known)), calibration)
+    unexplained, estimates = _unexplained(tally, belief), []
+    for group, own in zip(groups, known, strict=True):
+        if len(own):
+            ratios = belief.log_ratios(scores_of(own))
+            figures = unlabelled_shares(ratios, belief, covariance, group.drift, unexplained, level)
+            basis, finding = _finding(group.drift)
+        else:
+            figures = np.full(len(classes), np.nan), np.zeros(len(classes)), np.ones(len(classes))
+            basis, finding = "nothing known", ""
+        assumes = f"{finding} They also assume that {belief.assumes}."
+        estimates.append((ShareEstimate(classes, *figures, level, len(own), assumes, int((~group.known).sum())), basis))
+    return estimates
+
+
+def _unexplained(tally: Tally, belief: Calibration) -> np.ndarray:
+    """The part of each class's variance that the model left in training, as far as no labels have checked it."""
+    if belief.from_labels or tally.reference is None or not is_calibrated(classifier_of(tally.model)):
+        return np.full(len(belief.prior), 0 if belief.from_labels else _USUALLY_UNEXPLAINED)
+    shares = tally.reference.mean_probabilities
+    return 1 - min(belief.slope, 1) * tally.reference.covariance.diagonal() / (shares * (1 - shares) + 1e-12)
+
+
+def _finding(drift: Drift | None) -> tuple[str, str]:
+    """A name for the assumption that the rows allow, and a sentence on it."""
+    either = "so the intervals allow for a group picked by class and for one picked by a feature."
+    if drift is None:
+        return "either", f"The rows could not be compared with the training rows, {either}"
+    if drift.unlike:
+        advice = "The intervals are wide for that reason; labels drawn from these rows (`sample`) would narrow them."
+        return "unlike training", f"{drift.notice} {advice}"
+    if drift.feature_weight < 0.1:
+        return "class", (
+            "The rows look like a mix of the training classes, so the intervals assume that each class looks the same "
+            "in this group as in training."
         )
-    scores = scores_of(probabilities)
-    belief, covariance = _calibrate(model, classifier, scores, calibration)
-    shares, deviations = _estimate(belief.log_ratios(scores), belief.prior, covariance)
-    reach = ndtri(0.5 + level / 2) * np.sqrt(deviations**2 + belief.bias_sd**2 + _LEAST_SD**2)
-    assumes = f"The intervals assume that each class looks the same in this group as {belief.assumes}."
-    lower, upper = np.clip([shares - reach, shares + reach], 0, 1)
-    return ShareEstimate(classes, shares, lower, upper, float(level), len(scores), assumes)
-
-
-def _calibrate(model: Any, classifier: Any, scores: np.ndarray, calibration: Any) -> tuple[Calibration, np.ndarray]:
-    """Return the calibration, and the covariance of a factor on its log ratios and of offsets to them."""
-    belief = stored_calibration(classifier) or from_model(classifier, scores)
-    if calibration is None:
-        if not hasattr(classifier, "class_prior_") and stored_calibration(classifier) is None:
-            raise ValueError(
-                f"A {type(classifier).__name__} does not record the class shares that it was trained on. "
-                "Use validate(...).model, or pass calibration=(X, labels) or calibration=(X, bags)."
-            )
-        return _unlabelled(belief, "in training")
-    if not isinstance(calibration, tuple | list) or len(calibration) != 2:
-        raise TypeError(f"calibration must be (X, labels) or (X, bags); got a {type(calibration).__name__}.")
-    bags = as_bags(calibration[1])
-    probabilities = model.predict_proba(calibration[0])
-    if len(bags) != len(probabilities):
-        raise ValueError(f"calibration has {len(probabilities)} rows, but labels or bags for {len(bags)}.")
-    bags = bags.select((bags.weights > 0) & bags.is_whole)
-    if not bags.n_bags:
-        raise ValueError("calibration has no whole bag. Split the rows with BagKFold, or pass labels.")
-    stated = _aligned_proportions(bags, classifier.classes_)
-    rows, bag_of_row = bags.membership.nonzero()
-    held_out, labelled = scores_of(probabilities)[rows], bags.is_label[bag_of_row]
-    if not labelled.all():
-        noise = estimate_noise(stated, bags.means(probabilities), bags.sizes, bags.sources, bags.weights)
-        sample = held_out[~labelled], bag_of_row[~labelled]
-        belief = from_bags(*sample, stated, bags.sources, noise.excess, is_calibrated(classifier))
-        if not labelled.any():
-            return _unlabelled(belief, "in the calibration bags")
-    return _update_with_labels(belief, held_out[labelled], stated[bag_of_row[labelled]])
-
-
-def _unlabelled(belief: Calibration, where: str) -> tuple[Calibration, np.ndarray]:
-    return replace(belief, assumes=f"{where}, and that {belief.assumes}"), np.diag(_variances(belief))
-
-
-def _variances(belief: Calibration) -> np.ndarray:
-    return np.r_[belief.slope_sd, np.full(len(belief.prior), belief.offset_sd)] ** 2
-
-
-def _aligned_proportions(bags: Bags, classes: np.ndarray) -> np.ndarray:
-    """Return the bags' proportions in the model's columns."""
-    columns = match_classes(bags.classes, classes, one_to_one=True)
-    if (columns < 0).any():
-        raise ValueError(
-            f"calibration has the classes {bags.classes[columns < 0].tolist()[:5]}, but the model knows "
-            f"{classes.tolist()}. Name them alike."
+    if drift.feature_weight > 0.9:
+        return "feature", (
+            "The group differs from the training rows in more than its classes, so the intervals assume that the "
+            "model's probabilities hold in it, give or take a usual error for a subgroup."
         )
-    stated = np.zeros((bags.n_bags, len(classes)))
-    stated[:, columns] = bags.proportions
-    return stated
-
-
-def _jacobian(q: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, float]:
-    """Differentiate the sum of the posteriors `q` by the factor and the offsets; and the factor's curvature."""
-    moved = q * (ratios - (q * ratios).sum(axis=1, keepdims=True))
-    return np.column_stack([moved.sum(axis=0), np.diag(q.sum(axis=0)) - q.T @ q]), float(np.vdot(moved, ratios))
-
-
-def _update_with_labels(belief: Calibration, scores: np.ndarray, labels: np.ndarray) -> tuple[Calibration, np.ndarray]:
-    """Do Bayesian logistic regression of one-hot `labels`, given their counts, by Laplace's method."""
-    counts = labels.sum(axis=0)
-    if np.count_nonzero(counts) < 2:
-        raise ValueError(f"All {len(labels)} calibration labels are of one class. Add some of another.")
-    ratios, base = belief.log_ratios(scores), np.log(counts + 1e-12)
-    # Labels can measure a bias in the shares: as offsets, which are larger the less the classes overlap.
-    q = softmax(ratios + base, axis=1)
-    separation = q.var(axis=0).sum() / spread(q.mean(axis=0))
-    shift = belief.bias_sd * separation / max(1 - separation, 0.1) * np.sqrt(len(counts)) / spread(belief.prior)
-    belief = replace(belief, offset_sd=float(np.hypot(belief.offset_sd, shift)), bias_sd=0.0)
-
-    def logits(change: np.ndarray) -> np.ndarray:
-        return (1 + change[0]) * ratios + change[1:] + base
-
-    def objective(change: np.ndarray, variances: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(logits(change), axis=1)
-        errors = np.exp(logs) - labels
-        gradient = np.r_[np.vdot(errors, ratios), errors.sum(axis=0)] + change / variances
-        return change @ (change / variances) / 2 - np.vdot(logs, labels), gradient
-
-    changes, covariances, evidence = [], [], []
-    for factor, probability in _DOUBTS:
-        variances = factor**2 * _variances(belief)
-        best = minimize(objective, np.zeros(len(variances)), (variances,), jac=True, method="L-BFGS-B")
-        jacobian, curvature = _jacobian(softmax(logits(best.x), axis=1), ratios)
-        hessian = np.vstack([np.r_[curvature, jacobian[:, 0]], jacobian]) + np.diag(1 / variances)
-        changes.append(best.x)
-        covariances.append(np.linalg.inv(hessian))
-        evidence.append(np.log(probability) - best.fun - np.linalg.slogdet(hessian * variances)[1] / 2)
-    weights = softmax(evidence)
-    change = weights @ changes
-    covariance = np.tensordot(weights, covariances, 1) + np.cov(changes, rowvar=False, aweights=weights, ddof=0)
-    units = np.r_[1 / (1 + change[0]), np.ones(len(counts))]  # the factor now applies to the new ratios
-    slope = belief.slope * (1 + change[0])
-    assumes = f"among the {len(labels):,} labelled rows"
-    updated = replace(belief, slope=slope, neutral=belief.neutral - change[1:] / slope, assumes=assumes)
-    return updated, covariance * np.outer(units, units)
-
-
-def _estimate(ratios: np.ndarray, prior: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the most likely shares given rows' log likelihood ratios, and their standard deviations."""
-    n_rows, n_classes = ratios.shape
-    odds = softmax(ratios, axis=1)
-
-    def objective(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        # One imagined row, split as in training, keeps every share above zero.
-        shares = softmax(logits)
-        totals = odds @ shares + 1e-300
-        counts = (1 / totals) @ odds * shares + prior
-        return -np.log(totals).sum() - prior @ log_softmax(logits), (n_rows + 1) * shares - counts
-
-    shares = softmax(minimize(objective, np.log(prior), jac=True, method="L-BFGS-B", tol=1e-12).x)
-    relative = odds / (odds @ shares)[:, None]
-    basis = null_space(np.ones((1, n_classes)))
-    information = basis.T @ (relative.T @ relative) @ basis + 1e-9 * np.eye(n_classes - 1)
-    inverse = basis @ np.linalg.solve(information, basis.T)
-    sensitivity = inverse @ (_jacobian(relative * shares, ratios)[0] / shares[:, None])
-    # The shares are those of these very rows: their draw from a population is no error.
-    sampling = inverse - (np.diag(shares) - np.outer(shares, shares)) / (n_rows + 1)
-    values, vectors = np.linalg.eigh(sampling + sensitivity @ covariance @ sensitivity.T)
-    values = values.clip(0)
-    trust = vectors * (_SHARE_VARIANCE / (_SHARE_VARIANCE + values)) @ vectors.T
-    shares = np.clip(prior + trust @ (shares - prior), 0, 1)
-    return shares / shares.sum(), np.sqrt(vectors**2 @ values)
+    return "either", f"The rows do not settle how the group was picked, {either}"

@@ -11,7 +11,7 @@ from llpfast.bags import BagKFold, Bags, WithinBagKFold, align_rows
 from llpfast.evaluation.agreement import correlation, estimate_noise, group_means, permutation_test
 from llpfast.evaluation.calibration import from_bags, is_calibrated
 from llpfast.evaluation.folds import Fitter, HeldOut, Progress, plan_folds, predict_held_out, refit_test
-from llpfast.evaluation.pipelines import calibratable, steps_of
+from llpfast.evaluation.pipelines import Wrapped, calibratable, steps_of
 from llpfast.evaluation.result import Validation
 from llpfast.models.base import class_prior, why_unlearnable
 
@@ -66,6 +66,8 @@ def validate(
         bags = bags.select(bags.weights > 0)
     fitter = Fitter(classifier, X, bags, fit_params)
     full = fitter.full()
+    if isinstance(classifier, Wrapped):
+        classifier.measure(X, bags, full)
 
     mass = bags.membership @ bags.weights
     result = Validation(

@@ -10,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from llpfast.bags import Bags, align_rows, score_bags
 from llpfast.core.checks import check_matrix, check_parameter_count
-from llpfast.core.data import Block, Data, RowSource, prepare
+from llpfast.core.data import Data, RowSource, prepare
 from llpfast.core.matrix import dot_once
 from llpfast.core.settings import Rule, check_settings
 from llpfast.core.threads import serial_blas
 from llpfast.loss.link import probabilities
+from llpfast.models.reference import describe_data
 
 
 def class_prior(bags: Bags) -> np.ndarray:
@@ -33,10 +34,6 @@ def balanced_weights(bags: Bags) -> np.ndarray:
         return bags.weights
     mean_size, n_groups = groups @ bags.sizes / groups.sum(), groups.sum() / min(groups.max(), 1)
     return np.where(bags.is_label, bags.weights / min(mean_size, n_groups), bags.weights)
-
-
-def _score_sums(block: Block, coef: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
-    return np.einsum("r,rk->k", block.members.spread(bag_weights), block.X.dot(coef))
 
 
 def why_unlearnable(bags: Bags) -> str:
@@ -107,9 +104,8 @@ class BagClassifier(BagClassifierMixin, BaseEstimator):
             return self.fit_prepared(data, bags, *args).measure(data, bags)
 
     def measure(self, data: Data, bags: Bags) -> Self:
-        """Note the training rows' mean score. It costs a pass, which the folds of a search can do without."""
-        scores = data.total(_score_sums, self.coef_.T, bags.weights)
-        self.mean_score_ = scores / (bags.weights @ bags.sizes) + self.intercept_
+        """Note the training rows' mean score and moments. It costs passes, which the folds of a search can skip."""
+        self.mean_score_, self.reference_ = describe_data(data, bags, self.coef_, self.intercept_, self.probabilities)
         return self
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:

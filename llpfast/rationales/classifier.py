@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from llpfast.bags.keys import examples
 from llpfast.loss.link import probabilities
 from llpfast.models.base import BagClassifierMixin
+from llpfast.models.reference import describe_matrix
 from llpfast.rationales import paper
 from llpfast.rationales.corpus import Corpus, read_corpus
 from llpfast.rationales.default import DefaultFit
@@ -139,6 +140,9 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         self.classes_, self.features_ = corpus.classes, features
         self.unmatched_phrases_, self.contested_phrases_ = corpus.unmatched, rationales.contested()
         self._report(corpus.n_elsewhere)
+        self.reference_ = (
+            describe_matrix(matrix, self._probabilities(matrix), corpus.labelled) if corpus.users else None
+        )
         return self.calibrate_shares(None)
 
     def _fit_default(self, fit: DefaultFit) -> None:
@@ -166,7 +170,10 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         check_is_fitted(self, "coef_")
-        matrix, model = self.features_.transform(X), Linear(self.coef_.T, self.intercept_)
+        return self._probabilities(self.features_.transform(X))
+
+    def _probabilities(self, matrix: Any) -> np.ndarray:
+        model = Linear(self.coef_.T, self.intercept_)
         if not self.best_params_:
             return probabilities(model.scores(matrix))
         matrix = paper.weigh(matrix, self.features_.idf_)

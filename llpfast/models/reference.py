@@ -1,0 +1,94 @@
+"""What a model keeps of its training rows, so that new rows can be compared with them: averages only."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from llpfast.bags import Bags
+from llpfast.core.data import Block, Data
+from llpfast.core.matrix import SparseMatrix
+from llpfast.models.fingerprint import fingerprint, row_hashes
+
+_MOST_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Moments of the training rows' columns x, and of their class probabilities p."""
+
+    n_rows: int
+    values_per_row: float  # stored in a sparse matrix; 0 for a dense one
+    columns: np.ndarray  # those that vary most, which are the ones described
+    means: np.ndarray
+    deviations: np.ndarray
+    slopes: np.ndarray  # (n_columns, n_classes): of the regression of x on p
+    mean_probabilities: np.ndarray
+    covariance: np.ndarray  # of p
+    labels: dict[str, Any] | None  # the `fingerprint` of the labelled rows
+
+    def __post_init__(self) -> None:
+        (d,), (k,) = self.columns.shape, self.mean_probabilities.shape
+        arrays = [self.means, self.deviations, self.slopes, self.mean_probabilities, self.covariance]
+        if [array.shape for array in arrays] != [(d,), (d,), (d, k), (k,), (k, k)] or self.columns.dtype.kind != "i":
+            raise ValueError("The moments of the training rows do not fit each other.")
+
+
+def reference_of(classifier: Any) -> Reference | None:
+    """Return the classifier's reference. Those of other libraries and of release 0.1 have none."""
+    fields = getattr(classifier, "reference_", None)
+    return None if fields is None else Reference(**fields)
+
+
+def describe_data(
+    data: Data, bags: Bags, coef: np.ndarray, intercept: np.ndarray, link: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the mean score of the bags' rows under a linear model, and the fields of their `Reference`."""
+    labels = bags.is_label & (bags.weights > 0)
+    scores, *sums = data.total(_block_sums, coef.T, intercept, link, bags.weights)
+    hashes = data.total(_hash_sums)[labels] if labels.any() else []
+    return scores / (bags.weights @ bags.sizes), _fields(*sums, np.array(hashes, np.int64))
+
+
+def describe_matrix(X: Any, probabilities: np.ndarray, labelled: np.ndarray) -> dict[str, Any]:
+    """Return the fields of the `Reference` of a sparse matrix or an array, of which some rows are `labelled`."""
+    p = np.asarray(probabilities, np.float64)
+    hashes = row_hashes(X[labelled]) if len(labelled) else np.empty(0, np.int64)
+    return _fields(X.T @ p, squared(X).T @ np.ones(len(p)), p.T @ p, X.nnz if sparse.issparse(X) else 0, hashes)
+
+
+def squared(X: Any) -> Any:
+    return X.power(2, np.float64) if sparse.issparse(X) else np.square(X, dtype=np.float64)
+
+
+def _block_sums(block: Block, coef: np.ndarray, intercept: np.ndarray, link: Any, weights: np.ndarray) -> tuple:
+    X, scores = block.X, block.X.dot(coef) + intercept
+    p = link(scores[:, 0] if scores.shape[1] == 1 else scores).astype(np.float64)
+    n_values = np.array(X.n_values if isinstance(X, SparseMatrix) else 0)
+    return block.members.spread(weights) @ scores, X.tdot(p), X.squared().tdot(np.ones(len(p))), p.T @ p, n_values
+
+
+def _hash_sums(block: Block) -> np.ndarray:
+    return block.members.sum(row_hashes(block.X))
+
+
+def _fields(
+    products: np.ndarray, squares: np.ndarray, moments: np.ndarray, n_values: Any, hashes: np.ndarray
+) -> dict[str, Any]:
+    """Turn the sums over rows of x p', x * x and p p' into a `Reference`."""
+    n_rows = moments.sum()  # since each p sums to 1
+    means, mean_p = products.sum(axis=1) / n_rows, moments.sum(axis=1) / n_rows
+    variances = (squares / n_rows - means**2).clip(0)
+    columns = np.sort(np.argsort(-variances, kind="stable")[:_MOST_COLUMNS])
+    covariance = moments / n_rows - np.outer(mean_p, mean_p)
+    slopes = (products[columns] / n_rows - np.outer(means[columns], mean_p)) @ precision_of(covariance)
+    labels = fingerprint(hashes) if len(hashes) else None
+    moments_of_x = columns.astype(np.int32), means[columns], np.sqrt(variances[columns]), slopes
+    return vars(Reference(round(n_rows), float(n_values / n_rows), *moments_of_x, mean_p, covariance, labels))
+
+
+def precision_of(covariance: np.ndarray) -> np.ndarray:
+    """Invert the covariance of probabilities, which is singular since they sum to 1."""
+    return np.linalg.inv(covariance + 1 + 1e-9 * np.eye(len(covariance))) - 1 / len(covariance) ** 2

@@ -3,7 +3,11 @@ from .bags import BagKFold as BagKFold
 from .bags import Bags as Bags
 from .bags import WithinBagKFold as WithinBagKFold
 from .core.progress import show_progress as show_progress
+from .evaluation import crosstab as crosstab
 from .evaluation import estimate_share as estimate_share
+from .evaluation import evaluate as evaluate
+from .evaluation import explain as explain
+from .evaluation import share_table as share_table
 from .evaluation import validate as validate
 from .features import AutoFeatures as AutoFeatures
 from .io.model_file import load as load

@@ -101,17 +101,24 @@ def _stratify(probabilities: np.ndarray, groups: np.ndarray, bags: Bags) -> Stra
 
 def _estimate(strata: Strata, bags: Bags, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the groups' shares and their standard deviations."""
-    stated, sizes, noise = bags.proportions.copy(), bags.sizes[:, None], np.zeros(bags.n_bags)
-    if not exact.all():
-        predicted = strata.membership.T @ (strata.sizes[:, None] * strata.probabilities) / sizes
-        noise = estimate_noise(stated, predicted, bags.sizes, bags.sources, bags.weights).excess * ~exact
-        # The model has already weighed these sources' overall shares: only their differences are used.
-        for source in np.unique(bags.sources[~exact]):
-            own = ~exact & (bags.sources == source)
-            stated[own] += np.average((predicted - stated)[own], axis=0, weights=bags.sizes[own])
-    counts, n_classes = stated * sizes, len(bags.classes)
-    regression = Regression(strata, counts, noise * bags.sizes**2 / (n_classes - 1))
-    raked = rake(regression.probabilities, strata.sizes, strata.membership[:, exact], counts[exact])
+    stated, sizes, n_classes = bags.proportions.copy(), bags.sizes[:, None], len(bags.classes)
+    noise, probabilities = np.zeros(bags.n_bags), strata.probabilities
+
+    def bag_means(values: np.ndarray) -> np.ndarray:
+        return strata.membership.T @ (strata.sizes[:, None] * values) / sizes
+
+    # The model has already weighed the overall shares of inexact sources: only their differences are used.
+    for source in np.unique(bags.sources[~exact]):
+        own = ~exact & (bags.sources == source)
+        stated[own] += np.average((bag_means(probabilities) - stated)[own], axis=0, weights=bags.sizes[own])
+    counts = stated * sizes
+    # Their noise is measured twice, since at first it includes what the groups explain.
+    for _ in range(1 if exact.all() else 2):
+        if not exact.all():
+            noise = estimate_noise(stated, bag_means(probabilities), bags.sizes, bags.sources, bags.weights).excess
+        regression = Regression(strata, counts, ~exact * noise * bags.sizes**2 / (n_classes - 1))
+        probabilities = regression.probabilities
+    raked = rake(probabilities, strata.sizes, strata.membership[:, exact], counts[exact])
     rows = np.bincount(strata.groups, strata.sizes)[:, None]
     variances = regression.count_variances(exact) / rows**2
     if not exact.all():

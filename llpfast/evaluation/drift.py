@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from llpfast.evaluation.rows import count_values
 from llpfast.evaluation.subgroups import MAX_SUBGROUPS
-from llpfast.models.reference import Reference, precision_of, squared
+from llpfast.models.reference import Reference, count_values, precision_of, squared
 
 _SIZE_RATIO = 4  # of the values in a row, beyond which rows are of another kind
 _LEAST_SPREAD = 0.2  # of the probabilities about the training shares, as a part of that in training
@@ -24,6 +23,7 @@ _ENOUGH_ROWS = 30
 class Moments:
     """Sums over the rows of each of several groups, in the columns that a `Reference` describes."""
 
+    is_sparse: bool
     n_values: np.ndarray
     sums: sparse.csr_array
     squares: sparse.csr_array
@@ -32,14 +32,15 @@ class Moments:
     def of(cls, matrix: Any, members: sparse.csr_array, reference: Reference) -> "Moments":
         """`members`, of shape (n_groups, n_rows), marks each group's rows."""
         sums = (sparse.csr_array((members @ values)[:, reference.columns]) for values in (matrix, squared(matrix)))
-        moments = cls(np.zeros(MAX_SUBGROUPS), *sums)
+        moments = cls(sparse.issparse(matrix), np.zeros(MAX_SUBGROUPS), *sums)
         moments.n_values[: members.shape[0]] = members @ count_values(matrix)
         for values in (moments.sums, moments.squares):  # later batches may bring more groups
             values.resize(MAX_SUBGROUPS, len(reference.columns))
         return moments
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.n_values + other.n_values, self.sums + other.sums, self.squares + other.squares)
+        totals = self.n_values + other.n_values, self.sums + other.sums, self.squares + other.squares
+        return Moments(self.is_sparse, *totals)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def measure_drift(reference: Reference, probabilities: np.ndarray, moments: Mome
 
     unlike, values_per_row = "", moments.n_values[group] / n_rows
     spread = np.square(probabilities - reference.mean_probabilities).sum(axis=1).mean()
-    if reference.values_per_row and abs(np.log(values_per_row / reference.values_per_row + 1e-9)) > np.log(_SIZE_RATIO):
+    if moments.is_sparse and abs(np.log((values_per_row + 1) / (reference.values_per_row + 1))) > np.log(_SIZE_RATIO):
         unlike = (
             f"each has about {values_per_row:,.0f} known features, where a training row had "
             f"{reference.values_per_row:,.0f}. Single posts against people's pooled posts do that, and so does "
@@ -86,7 +87,7 @@ def measure_drift(reference: Reference, probabilities: np.ndarray, moments: Mome
         )
     elif n_rows >= _ENOUGH_ROWS and spread < _LEAST_SPREAD * np.trace(reference.covariance):
         unlike = "the model tells them apart far less than it did the training rows, which it may have memorised"
-    elif n_rows >= _ENOUGH_ROWS and _out_of_range(reference, means, squares):
+    elif n_rows >= _ENOUGH_ROWS and not moments.is_sparse and _out_of_range(reference, means, squares):
         unlike = "a column lies far outside its range in training, as if its unit had changed"
     return Drift(float(by_class), float(max(distances.max() - chance, 0)), unlike)
 
@@ -94,8 +95,8 @@ def measure_drift(reference: Reference, probabilities: np.ndarray, moments: Mome
 def _out_of_range(reference: Reference, means: np.ndarray, squares: np.ndarray) -> bool:
     """Whether a measurement moved further than any subgroup of a tenth of the training rows could (Cantelli).
 
-    A column that is constant in the group may be a rare category, and one of a sparse matrix a rare term.
+    A column that is constant in the group may be a rare category.
     """
     varies = squares - means**2 > 1e-6 * squares
     far = np.abs(means - reference.means) > _FAR * reference.deviations
-    return not reference.values_per_row and bool((far & varies & (reference.deviations > 0)).any())
+    return bool((far & varies & (reference.deviations > 0)).any())

@@ -1,10 +1,12 @@
-"""Plots of a validation and of a model. They need matplotlib: ``pip install llpfast[plot]``."""
+"""Plots of a validation, of a model and of shares. They need matplotlib: ``pip install llpfast[plot]``."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from llpfast.evaluation.result import Validation
+from llpfast.evaluation.shares import ShareEstimate
 from llpfast.evaluation.terms import strongest_terms
 
 
@@ -44,6 +46,38 @@ def plot_terms(model: Any, n: int = 10, ax: Any = None) -> Any:
     ax.set_yticks(terms.index, terms["term"].map(_text))
     ax.set(xlabel="Strength", ylim=(len(terms), -1))
     ax.legend()
+    return ax
+
+
+def plot_shares(shares: ShareEstimate | pd.DataFrame, ax: Any = None) -> Any:
+    """Plot the result of `estimate_share`, `share_table` or `crosstab` with its intervals, and return the axes.
+
+    A cross-table's hard bounds are pale bands.
+    """
+    table = shares.to_frame().reset_index().assign(group="") if isinstance(shares, ShareEstimate) else shares
+    (group, groups), (_, classes) = (table[name].factorize(use_na_sentinel=False) for name in ("group", "class"))
+    ax = _axes(ax, figsize=(6.4, min(1.6 + 0.16 * (len(table) + len(groups)), 60)))
+    handles = []
+    for i, label in enumerate(classes):
+        own, y = table[table["class"] == label], group[table["class"] == label] * (len(classes) + 1) + i
+        if "lower_bound" in own:
+            ax.hlines(y, own["lower_bound"], own["upper_bound"], f"C{i}", linewidth=7, alpha=0.15)
+        ax.hlines(y, own["lower"], own["upper"], f"C{i}", linewidth=2)
+        handles += ax.plot(own["share"], y, "o", color=f"C{i}", clip_on=False)
+    if isinstance(shares, ShareEstimate):
+        ax.set_yticks(range(len(classes)), map(_text, classes))
+    else:
+        ax.set_yticks(np.arange(len(groups)) * (len(classes) + 1) + (len(classes) - 1) / 2, map(_text, groups))
+        ax.legend(handles, map(_text, classes), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.set(xlim=(0, 1), ylim=(len(groups) * (len(classes) + 1) - 1, -1), xlabel="Share")
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    return ax
+
+
+def plot_crosstab(table: pd.DataFrame, ax: Any = None) -> Any:
+    """Plot the result of `crosstab`: shares, their intervals, and the hard bounds as pale bands. Return the axes."""
+    ax = plot_shares(table, ax)
+    ax.set(xlabel="Share of the group, with its interval and hard bounds")
     return ax
 
 

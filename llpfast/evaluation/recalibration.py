@@ -32,7 +32,7 @@ def calibrate(model: Any, scores: np.ndarray, calibration: Any) -> tuple[Calibra
         if not hasattr(classifier, "class_prior_") and stored_calibration(classifier) is None:
             raise ValueError(
                 f"A {type(classifier).__name__} does not record the class shares that it was trained on. "
-                "Use validate(...).model. Pass calibration=(X, labels) or (X, bags), or sample=(rows, labels)."
+                "Use validate(...).model, or pass calibration=(X, labels) or (X, bags), or sample=(rows, labels)."
             )
         return belief, np.diag(belief.variances())
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:

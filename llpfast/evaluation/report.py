@@ -1,6 +1,7 @@
-"""One self-contained HTML page for a sceptical reader."""
+"""One self-contained HTML page, for a newcomer first and then for a sceptical reader."""
 
 import platform
+import re
 import reprlib
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -8,16 +9,23 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from llpfast import __version__
+from llpfast.bags import JoinReport
+from llpfast.bags.keys import examples
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.evaluation.result import Validation
-from llpfast.evaluation.terms import strongest_terms
+from llpfast.evaluation.terms import is_linear, strongest_terms
 
+# A key that fewer rows have may be one person's name or address.
+FEWEST_ROWS_TO_NAME = 20
 _MOST_POINTS = 2000
 _MOST_CLASSES = 50
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
+# The folders of an absolute path. Between quotes they may hold spaces.
+_FOLDERS = re.compile(r"""(?<=['"])~?/[^'"\n]*/|(?<![^\s=,(\[])~?/\S*/""")
 
 
 def render_report(
@@ -26,8 +34,11 @@ def render_report(
     title: str = "llpfast report",
     join: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    shares: pd.DataFrame | None = None,
 ) -> str:
     """Return an HTML page on a validated model. It has no script and loads nothing; all text is escaped.
+
+    Paths lose their folders, and bags, keys and subgroups of fewer than 20 rows are not named.
 
     Parameters
     ----------
@@ -38,37 +49,82 @@ def render_report(
     settings : dict, optional
         What else is needed to repeat the run, such as the command and its inputs. The model's parameters and
         the libraries' versions are always shown.
+    shares : DataFrame, optional
+        A result of `crosstab` or `share_table`, to draw with its intervals.
     """
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    bags = validation.bags
+    bags = validation.bags.iloc[: 0 if validation.labels_only else None]
     points = bags.sample(min(len(bags), _MOST_POINTS), random_state=0).sort_values("rows", ascending=False)
-    terms = strongest_terms(validation.model, 15).groupby("class", sort=False)
-    brief = reprlib.Repr()
-    brief.maxstring = brief.maxother = 200
+    points = points.assign(gap=points["stated"] - points["expected"])
+    terms = strongest_terms(validation.model, 15).groupby("class", sort=False) if is_linear(validation.model) else []
+    suspects = validation.outliers()
     return template.render(
         v=validation,
         title=title,
-        join="\n".join(map(str, validation.joins)) if join is None else join,
-        shares=list(zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)),
-        sources=validation.sources.reset_index().to_dict("records"),
-        null=_histogram(validation.null_correlations, validation.correlation),
-        points=points.to_dict("records"),
-        ends=_ends(points[["stated", "predicted"]].to_numpy(float)),
-        noise=np.sort((points["stated"] - points["expected"]).to_numpy(float)),
-        suspects=validation.suspects().to_dict("records"),
-        terms=[(label, own.to_dict("records")) for label, own in terms][:_MOST_CLASSES],
-        settings=dict(settings or {}),
-        steps=[
-            (
-                type(step).__name__,
-                [f"{key}={brief.repr(value)}" for key, value in step.get_params(False).items()],
-            )
-            for step in steps_of(validation.model)
+        join=_without_folders("\n".join(map(describe_join, validation.joins)) if join is None else join),
+        classes=list(zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)),
+        sources=[
+            row | {"source": _without_folders(row["source"])}
+            for row in validation.sources.reset_index().to_dict("records")
         ],
+        null=_histogram(validation.null_correlations, validation.correlation),
+        points=_named(points.assign(suspect=points.index.isin(suspects.index))),
+        ends=_ends(points[["stated", "expected"]].to_numpy(float)),
+        suspects=_named(suspects),
+        shares=[]
+        if shares is None
+        else shares[shares["rows"] >= FEWEST_ROWS_TO_NAME].dropna(subset="share").to_dict("records"),
+        n_small=0
+        if shares is None
+        else shares.loc[shares["rows"] < FEWEST_ROWS_TO_NAME, "group"].nunique(dropna=False),
+        fewest=FEWEST_ROWS_TO_NAME,
+        terms=[(label, own.to_dict("records")) for label, own in terms][:_MOST_CLASSES],
+        settings={_without_folders(name): _without_folders(value) for name, value in (settings or {}).items()},
+        steps=[(type(step).__name__, _parameters(step)) for step in steps_of(validation.model)],
         versions={"llpfast": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
     )
+
+
+def describe_join(join: JoinReport) -> str:
+    """Summarise a join, quoting only the unmatched keys that many rows have."""
+    common = join.unmatched_keys[join.unmatched_counts >= FEWEST_ROWS_TO_NAME]
+    unmatched = f"keys not in the table, on {join.unmatched_counts.sum():,} rows"
+    counts = {
+        "rows without a key": join.n_missing,
+        unmatched: len(join.unmatched_keys),
+        "empty bags dropped (keys that no row has)": len(join.unused_keys),
+        "bags dropped as too small": len(join.small_keys),
+        "spellings that share a bag": len(join.merged_keys),
+    }
+    quoted = {unmatched: f" ({examples(common)})"} if len(common) else {}
+    lines = [f"{kind}: {count:,}{quoted.get(kind, '')}" for kind, count in counts.items() if count]
+    return "\n  ".join([str(join).partition("\n")[0], *lines])
+
+
+def _without_folders(value: Any) -> str:
+    return _FOLDERS.sub("", str(value))
+
+
+def _named(bags: pd.DataFrame) -> list[dict[Any, Any]]:
+    names = bags["bag"].astype(object).where(bags["rows"] >= FEWEST_ROWS_TO_NAME, "(a small bag)")
+    return bags.assign(bag=names, source=bags["source"].map(_without_folders)).to_dict("records")
+
+
+def _parameters(step: Any) -> list[str]:
+    """A step's settings. Lists of words, which are often people's names, are only counted."""
+    brief = reprlib.Repr()
+    brief.maxstring = brief.maxother = 10_000
+
+    def shown(name: str, value: Any) -> str:
+        if hasattr(value, "get_params"):
+            return f"{type(value).__name__}({', '.join(_parameters(value))})"
+        if name in ("mask", "keep") and hasattr(value, "__len__"):
+            return f"<{len(value):,} words>"
+        return _without_folders(brief.repr(value))[:200]
+
+    return [f"{name}={shown(name, value)}" for name, value in step.get_params(deep=False).items()]
 
 
 def _ends(values: np.ndarray) -> tuple[float, float]:

@@ -1,13 +1,14 @@
 """What `validate` found, and what it means."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from llpfast.bags import BagKFold, WithinBagKFold
+from llpfast.evaluation.individuals import Individuals
 
 SIGNIFICANCE = 0.05
 _BAG_COLUMNS = ["bag", "source", "rows", "class", "stated", "predicted", "expected", "surprise"]
@@ -47,6 +48,8 @@ class Validation:
         shares (``expected``), and stated less expected in standard deviations (``surprise``).
     untested_because : str
         Why there is no test against chance, if there is none.
+    individuals : Individuals
+        What the bags, and any labels among them, say about accuracy on single rows.
     """
 
     model: Any
@@ -66,6 +69,7 @@ class Validation:
     sources: pd.DataFrame = field(default_factory=pd.DataFrame)
     bags: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_BAG_COLUMNS))
     untested_because: str = ""
+    individuals: Individuals = field(default_factory=Individuals)
 
     @property
     def within_bags(self) -> bool:
@@ -91,14 +95,50 @@ class Validation:
 
     @property
     def status(self) -> str:
-        """One of "signal", "no signal", "collapsed" and "untested"."""
+        """Whether the model predicts groups: one of "signal", "no signal", "collapsed" and "untested"."""
         if self.p_value > SIGNIFICANCE:
             return "no signal"
         return "collapsed" if self.collapsed else "untested" if self.untested_because else "signal"
 
     @property
+    def light(self) -> str:
+        """Red if the model should not be used, green if labels confirm it, and otherwise amber."""
+        if self.status in ("no signal", "collapsed") or self.individuals.status in ("no better", "doubtful"):
+            return "red"
+        return "green" if self.status == "signal" and self.individuals.status == "confirmed" else "amber"
+
+    @property
     def verdict(self) -> str:
-        """The finding, in plain words."""
+        """Both findings, in plain words."""
+        return f"{self.on_groups} {self.on_individuals}"
+
+    @property
+    def on_individuals(self) -> str:
+        """Does the model classify individuals?"""
+        if self.status in ("no signal", "collapsed") and self.individuals.status != "confirmed":
+            return "Nothing shows that it classifies individuals."
+        return str(self.individuals)
+
+    @property
+    def next_steps(self) -> list[str]:
+        """What to do about the verdict."""
+        labels = "Label about 100 rows drawn at random, and score the model on them with `evaluate`."
+        sample = "For a share that holds however good the model is, pass such labels as `sample`."
+        terms = "Read the strongest terms. If they name places or people, `mask` those and fit again."
+        suspects = ["Check the suspect bags against their source."] * bool(len(self.outliers()))
+        if self.status == "collapsed":
+            return ["Do not use the predicted classes. Ranks and shares may still be good.", labels]
+        if self.status == "no signal":
+            more = "Label more rows" if self.labels_only else "Add bags, above all ones whose proportions differ more"
+            return [f"{more}, or give the model features that say more about the class.", labels, sample]
+        if self.light == "green":
+            return ["Check each subgroup that your conclusion depends on, with `evaluate` and `by`.", *suspects, sample]
+        caution = ["Do not use the predictions for individuals until labels confirm them."] * (self.light == "red")
+        return [*caution, labels, terms, *suspects, sample]
+
+    @property
+    def on_groups(self) -> str:
+        """Does the model predict groups?"""
         held_out = "held-out parts of the bags" if self.within_bags else "held-out bags"
         figures = f"(correlation {self.correlation:.2f}, p = {self.p_value:.3f})"
         if self.untested_because:
@@ -130,6 +170,11 @@ class Validation:
         """Return the `n` rows of ``bags`` whose stated proportion looks most wrong."""
         return self.bags.sort_values("surprise", key=abs, ascending=False, kind="stable").head(n)
 
+    def outliers(self, n: int = 10) -> pd.DataFrame:
+        """Return those `suspects` that are further off than chance explains, if the model is fit to judge them."""
+        worst = self.suspects(0 if self.status == "no signal" or self.labels_only else n)
+        return worst[worst["surprise"].abs() > self.surprise_limit]
+
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values, with None for NaN."""
         errors = ("error", "rescaled_error", "constant_error")
@@ -138,6 +183,9 @@ class Validation:
         return {
             "status": self.status,
             "verdict": self.verdict,
+            "light": self.light,
+            "individuals": {"status": self.individuals.status}
+            | {name: None if np.isnan(value) else value for name, value in asdict(self.individuals).items()},
             "within_bags": self.within_bags,
             **{name: None if np.isnan(value := getattr(self, name)) else value for name in figures},
             "stated_shares": dict(zip(labels, self.stated_shares.tolist(), strict=True)),
@@ -147,21 +195,19 @@ class Validation:
         }
 
     def __repr__(self) -> str:
-        lines = [self.verdict]
-        if self.labels_only:
-            lines.append(f"  Held-out accuracy: {self.accuracy:.1%}; of a constant: {self.stated_shares.max():.1%}")
-        elif self.n_folds:
-            rescaled = f", or {self.rescaled_error:.3f} once rescaled" if self.rescaled_error < self.error else ""
-            lines += [
-                f"  Error of held-out proportions: {self.error:.3f}{rescaled}; "
-                f"of a constant: {self.constant_error:.3f}",
-                f"  Noise in the stated proportions, beyond sampling error: {self.noise:.3f}",
-            ]
+        lines = [self.on_groups]
+        if self.n_folds and not self.labels_only:
+            if self.status == "signal" and (error := min(self.error, self.rescaled_error)) < self.constant_error:
+                how = ", once rescaled" * (error < self.error)
+                lines.append(
+                    f"  Error of held-out proportions{how}: {error:.3f}; of a constant: {self.constant_error:.3f}"
+                )
+            lines.append(f"  Noise in the stated proportions, beyond sampling error: {self.noise:.3f}")
             lines += [
                 f"  Suspect bag {row['bag']}: stated {row['stated']:.0%} {row['class']}, expected {row['expected']:.0%}"
-                for row in self.suspects(3).to_dict("records")
-                if abs(row["surprise"]) > self.surprise_limit
+                for row in self.outliers(3).to_dict("records")
             ]
+        lines.append(self.on_individuals)
         return "\n".join(lines)
 
     @property

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from llpfast.evaluation.pipelines import as_matrix, fitted_steps
 from llpfast.models.fingerprint import row_hashes, was_trained_on
-from llpfast.models.reference import reference_of
+from llpfast.models.reference import count_values, reference_of
 from llpfast.text import TextFeatures
 
 _MANY_VALUES = 3  # in a sparse row: with fewer, a row of zeros may be a table's first categories
@@ -32,20 +32,15 @@ def score_rows(model: Any, X: Any) -> Scored:
     for step in transformers:
         X = step.transform(X)
     probabilities = np.asarray(classifier.predict_proba(X), np.float64)
-    if (features := getattr(classifier, "features_", None)) is not None and isinstance(features, TextFeatures):
+    if isinstance(features := getattr(classifier, "features_", None), TextFeatures):
         X, transformers = features.transform(X), [features]
     matrix, known, reference = as_matrix(X), np.full(len(probabilities), True), reference_of(classifier)
     if reference is not None and matrix is not None and matrix.shape[1] <= reference.columns.max():
         matrix = None  # a wrapped pipeline's input, and not its classifier's
-    of_terms = transformers and isinstance(transformers[-1], TextFeatures)
-    if matrix is not None and (of_terms or (reference and reference.values_per_row >= _MANY_VALUES)):
+    of_terms = transformers and (isinstance(transformers[-1], TextFeatures) or hasattr(transformers[-1], "readable"))
+    if sparse.issparse(matrix) and (of_terms or (reference and reference.values_per_row >= _MANY_VALUES)):
         known = count_values(matrix) > 0
     return Scored(probabilities, matrix, known)
-
-
-def count_values(matrix: Any) -> np.ndarray:
-    """Count each row's entries other than zero."""
-    return matrix.count_nonzero(axis=1) if sparse.issparse(matrix) else np.count_nonzero(matrix, axis=1)
 
 
 def refuse_training_labels(model: Any, scored: Scored, labelled: np.ndarray) -> None:

@@ -216,13 +216,14 @@ def _estimates(tally: Tally, calibration: Any, level: float) -> list[tuple[Share
     for group, own in zip(groups, known, strict=True):
         if len(own):
             ratios = belief.log_ratios(scores_of(own))
-            figures = unlabelled_shares(ratios, belief, covariance, group.drift, unexplained, level)
+            shares, lower, upper = unlabelled_shares(ratios, belief, covariance, group.drift, unexplained, level)
             basis, finding = _finding(group.drift)
         else:
-            figures = np.full(len(classes), np.nan), np.zeros(len(classes)), np.ones(len(classes))
+            shares, lower, upper = np.full(len(classes), np.nan), np.zeros(len(classes)), np.ones(len(classes))
             basis, finding = "nothing known", ""
+        n_unknown = int((~group.known).sum())
         assumes = f"{finding} They also assume that {belief.assumes}."
-        estimates.append((ShareEstimate(classes, *figures, level, len(own), assumes, int((~group.known).sum())), basis))
+        estimates.append((ShareEstimate(classes, shares, lower, upper, level, len(own), assumes, n_unknown), basis))
     return estimates
 
 

@@ -11,6 +11,7 @@ from llpfast.bags import BagKFold, Bags, WithinBagKFold, align_rows
 from llpfast.evaluation.agreement import correlation, estimate_noise, group_means, permutation_test
 from llpfast.evaluation.calibration import from_bags, is_calibrated
 from llpfast.evaluation.folds import Fitter, HeldOut, Progress, plan_folds, predict_held_out, refit_test
+from llpfast.evaluation.individuals import judge_individuals
 from llpfast.evaluation.pipelines import Wrapped, calibratable, steps_of
 from llpfast.evaluation.result import Validation
 from llpfast.models.base import class_prior, why_unlearnable
@@ -108,7 +109,7 @@ def validate(
         doubt = "the model has learnt something, although validation found no signal"
         calibration = replace(calibration, bias_sd=_BIAS_SD_WITHOUT_SIGNAL, assumes=doubt)
     classifier.calibrate_shares(asdict(calibration))
-    return result
+    return replace(result, individuals=judge_individuals(bags, held_out, excess, calibration))
 
 
 def _splitter(cv: Any, n_bags: int, random_state: int | None) -> BagKFold | WithinBagKFold:

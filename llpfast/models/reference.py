@@ -20,7 +20,7 @@ class Reference:
     """Moments of the training rows' columns x, and of their class probabilities p."""
 
     n_rows: int
-    values_per_row: float  # stored in a sparse matrix; 0 for a dense one
+    values_per_row: float  # other than zero
     columns: np.ndarray  # those that vary most, which are the ones described
     means: np.ndarray
     deviations: np.ndarray
@@ -47,16 +47,23 @@ def describe_data(
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Return the mean score of the bags' rows under a linear model, and the fields of their `Reference`."""
     labels = bags.is_label & (bags.weights > 0)
-    scores, *sums = data.total(_block_sums, coef.T, intercept, link, bags.weights)
+    scores, products, squares, moments, n_values = data.total(_block_sums, coef.T, intercept, link, bags.weights)
     hashes = data.total(_hash_sums)[labels] if labels.any() else []
-    return scores / (bags.weights @ bags.sizes), _fields(*sums, np.array(hashes, np.int64))
+    return scores / (bags.weights @ bags.sizes), _fields(
+        products, squares, moments, n_values, np.array(hashes, np.int64)
+    )
 
 
 def describe_matrix(X: Any, probabilities: np.ndarray, labelled: np.ndarray) -> dict[str, Any]:
     """Return the fields of the `Reference` of a sparse matrix or an array, of which some rows are `labelled`."""
     p = np.asarray(probabilities, np.float64)
     hashes = row_hashes(X[labelled]) if len(labelled) else np.empty(0, np.int64)
-    return _fields(X.T @ p, squared(X).T @ np.ones(len(p)), p.T @ p, X.nnz if sparse.issparse(X) else 0, hashes)
+    return _fields(X.T @ p, squared(X).T @ np.ones(len(p)), p.T @ p, count_values(X).sum(), hashes)
+
+
+def count_values(X: Any) -> np.ndarray:
+    """Count each row's entries other than zero."""
+    return X.count_nonzero(axis=1) if sparse.issparse(X) else np.count_nonzero(X, axis=1)
 
 
 def squared(X: Any) -> Any:
@@ -66,7 +73,9 @@ def squared(X: Any) -> Any:
 def _block_sums(block: Block, coef: np.ndarray, intercept: np.ndarray, link: Any, weights: np.ndarray) -> tuple:
     X, scores = block.X, block.X.dot(coef) + intercept
     p = link(scores[:, 0] if scores.shape[1] == 1 else scores).astype(np.float64)
-    n_values = np.array(X.n_values if isinstance(X, SparseMatrix) else 0)
+    n_values = np.array(
+        X.n_values if isinstance(X, SparseMatrix) else np.count_nonzero(X.values) * len(p) / len(X.values)
+    )
     return block.members.spread(weights) @ scores, X.tdot(p), X.squared().tdot(np.ones(len(p))), p.T @ p, n_values
 
 

@@ -8,8 +8,16 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from llpfast import Bags, LabelRegularization, TextFeatures, validate
-from llpfast.evaluation import plot_noise, plot_proportions, plot_terms, render_report, strongest_terms
+from llpfast import Bags, LabelRegularization, TextFeatures, estimate_share, validate
+from llpfast.evaluation import (
+    plot_crosstab,
+    plot_noise,
+    plot_proportions,
+    plot_shares,
+    plot_terms,
+    render_report,
+    strongest_terms,
+)
 
 HOSTILE = '"><script>$\\oops$</script>'
 
@@ -52,7 +60,8 @@ def test_the_report_escapes_text_and_loads_nothing(result):
     assert "script" not in tags
     assert not attributes & {"src", "href"}
     assert (tags.count("svg"), tags.count("circle")) == (3, 40)
-    assert {result.verdict, HOSTILE, f"{HOSTILE}7", f"{result.error:.3f}"} <= set(texts)
+    assert {result.on_groups, result.on_individuals, HOSTILE, f"{HOSTILE}7"} <= set(texts)
+    assert tags.count("title") == 1 + 40  # every point is named
 
 
 def test_a_report_with_nothing_to_show():
@@ -77,3 +86,46 @@ def test_only_the_plots_need_matplotlib(result, monkeypatch):
     assert "<svg" in render_report(result)
     with pytest.raises(ImportError, match=r"llpfast\[plot\]"):
         plot_noise(result)
+
+
+def test_a_rare_category_does_not_lead_a_table():
+    X = pd.DataFrame({"rare": np.arange(200) < 2, "common": np.arange(200) % 2}, dtype=float)
+    model = LabelRegularization().fit(X, X["common"])
+    model.coef_[0] = [3, 1]
+    assert strongest_terms(model)["term"].tolist() == ["common", "rare"]
+
+
+def test_the_report_is_amber_on_groups_alone_and_lists_no_suspects_without_any(result):
+    page = render_report(result)
+    assert result.status == "signal" and result.outliers().empty
+    assert 'class="verdict amber"' in page and "Suspect" not in page
+    assert page.index(result.on_individuals) < page.index("<svg") < page.index("What to do next")
+
+
+@pytest.mark.filterwarnings("ignore::llpfast.bags.JoinWarning")
+def test_the_report_names_no_folder_and_no_key_of_few_rows():
+    rng = np.random.default_rng(0)
+    keys = [*np.repeat([f"town{i}" for i in range(10)], 30), *["Ann's flat"] * 3, "12 Elm Road", *["Atlantis"] * 25]
+    shares = dict(zip(dict.fromkeys(keys[:303]), np.linspace(0.1, 0.9, 11), strict=True))
+    texts = ["good day" if rng.random() < shares.get(key, 0) else "bad day" for key in keys]
+    model = make_pipeline(TextFeatures(mask=["Ann Smith"]), LabelRegularization())
+    result = validate(model, texts, Bags.from_groups(keys, shares, source="/home/ann/towns.csv"))
+    table = pd.DataFrame(
+        {"group": ["many", "Bob"], "class": 1, "share": 0.5, "lower": 0.4, "upper": 0.6, "rows": [99, 2]}
+    )
+    settings = {"/home/ann/posts.csv": "9 bytes", "command": "fit '/home/ann/my data/a.csv' --report=/home/ann/r.html"}
+    page = render_report(result, settings=settings, shares=table)
+    assert not re.search("home|my data|Ann|Elm|Bob", page)
+    assert all(text in page for text in ("Atlantis", "town3", "posts.csv", "a.csv", "r.html", "towns.csv", "many"))
+
+
+def test_plots_of_shares_show_their_intervals(result):
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    first, second = figure.subplots(2)
+    estimate = estimate_share(result.model, pd.DataFrame(np.eye(3), columns=[HOSTILE, "down", "idle"]))
+    drawn = [lines.get_segments()[0][:, 0] for lines in plot_shares(estimate, first).collections]
+    np.testing.assert_allclose(drawn, np.c_[estimate.lower, estimate.upper])
+    figures = {"share": 0.5, "lower": 0.4, "upper": 0.6, "lower_bound": 0.1, "upper_bound": 0.8}
+    ax = plot_crosstab(pd.DataFrame({"group": [HOSTILE, None], "class": "_yes", **figures}), second)
+    assert [lines.get_segments()[1][:, 0].tolist() for lines in ax.collections] == [[0.1, 0.8], [0.4, 0.6]]
+    figure.draw_without_rendering()

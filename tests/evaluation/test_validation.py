@@ -80,7 +80,8 @@ def test_labels_alone_are_judged_by_accuracy():
     X[:4, 0] *= -1  # four rows look like the other class
     result = validate(LabelRegularization(alpha=10), X, y)
     assert result.to_dict()["accuracy"] == pytest.approx(0.9)
-    assert "40 held-out labels" in str(result) and "90.0%; of a constant: 50.0%" in str(result)
+    assert "40 held-out labels" in str(result) and "90.0% (80% to 95%) on 40 labels, against 50%" in str(result)
+    assert (result.light, noise.light) == ("green", "red")
     assert noise.status == "no signal" and "label more rows" in str(noise)
     assert "Held-out accuracy is 90.0%" in render_report(result)
 

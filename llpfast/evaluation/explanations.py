@@ -1,0 +1,87 @@
+"""Why a linear model gave a row its class."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_scalar
+
+from llpfast.evaluation.pipelines import fitted_steps
+from llpfast.evaluation.rows import Scored, score_rows
+from llpfast.evaluation.terms import class_weights, column_names
+from llpfast.models.reference import reference_of
+
+_COLUMNS = ["row", "class", "term", "contribution"]
+
+
+def explain(model: Any, X: Any, n: int = 5) -> pd.DataFrame:
+    """List, for each row, the terms or columns that weighed most toward the class that it was given.
+
+    Parameters
+    ----------
+    model : fitted linear classifier or Pipeline
+    X : as for ``model.predict``
+    n : int
+        The most terms to list for a row.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``row`` (a position in `X`), ``class`` (the predicted one), ``term`` and ``contribution``, largest
+        first within each row. A contribution is what the term adds to that class's score: for two classes, to its
+        log-odds. A column of a dense matrix counts from its mean in training. Every row is listed: with a
+        contribution of 0 and no term if nothing speaks for its class, and with no class either if nothing in it is
+        known.
+    """
+    return explain_scored(model, X, score_rows(model, X), n)
+
+
+def explain_scored(model: Any, X: Any, scored: Scored, n: int) -> pd.DataFrame:
+    """Do `explain` on rows that have been scored."""
+    check_scalar(n, "n", Integral, min_val=1)
+    *transformers, classifier = fitted_steps(model)
+    weights, best = class_weights(classifier), scored.probabilities.argmax(axis=1)
+    found = []
+    for code in np.unique(best[scored.known]):
+        rows = np.flatnonzero(scored.known & (best == code))
+        names, parts = _contributions(transformers, classifier, X, scored, rows, weights[code])
+        row, column, value = _largest(parts, n)
+        found.append(pd.DataFrame({"row": rows[row], "term": names(column), "contribution": value}))
+    listed = np.concatenate([np.empty(0, np.intp), *(own["row"] for own in found)])
+    silent = np.flatnonzero(np.bincount(listed, minlength=len(best)) == 0)
+    found.append(pd.DataFrame({"row": silent, "term": np.full(len(silent), None), "contribution": 0.0}))
+    table = pd.concat([own for own in found if len(own)]).sort_values("row", kind="stable", ignore_index=True)
+    classes = np.where(scored.known, np.asarray(classifier.classes_, object)[best], None)
+    return table.assign(**{"class": classes[table["row"]]})[_COLUMNS]
+
+
+def _contributions(
+    transformers: list[Any], classifier: Any, X: Any, scored: Scored, rows: np.ndarray, weights: np.ndarray
+) -> tuple[Any, sparse.csr_array]:
+    """Return a function from columns to their names, and each of these rows' contributions by column."""
+    if transformers and hasattr(transformers[-1], "contributions"):
+        for step in transformers[:-1]:
+            X = step.transform(X)
+        names, parts = transformers[-1].contributions(X, weights)
+        return names.take, parts[rows]
+    if scored.matrix is None:
+        raise TypeError(f"explain needs rows in memory that become a matrix of numbers; got a {type(X).__name__}.")
+    matrix, reference = scored.matrix[rows], reference_of(classifier)
+    if not sparse.issparse(matrix) and reference is not None:
+        matrix = matrix.astype(np.float64)
+        matrix[:, reference.columns] -= reference.means
+    parts = sparse.csr_array(matrix, dtype=np.float64)
+    parts.data *= weights[parts.indices]
+    return lambda columns: column_names(transformers, classifier, columns), parts
+
+
+def _largest(parts: sparse.csr_array, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows, columns and values of each row's `n` largest positive entries, in order."""
+    entries = parts.tocoo()
+    rows, columns, values = (own[entries.data > 0] for own in (entries.row, entries.col, entries.data))
+    # One key sorts several times as fast as two: the row, plus a fraction that falls as the value rises.
+    order = np.argsort(rows + 0.5 - values / (2 * values.max(initial=1)))
+    order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < n]
+    return rows[order], columns[order], values[order]

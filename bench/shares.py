@@ -53,8 +53,7 @@ def matrices(task: Task) -> tuple[Any, Any]:
 def share_errors(model: Any, X: Any, labels: np.ndarray, repeats: int) -> dict[str, str]:
     """Draw audiences in which one class has 10%, 20%, ..., 90%, and estimate that share in four ways."""
     rng = np.random.default_rng(0)
-    plain = copy.copy(model)
-    del plain.share_calibration_
+    plain = copy.copy(model).calibrate_shares(None)
     records = []
     for share in np.tile(np.arange(1, 10) / 10, repeats):
         column = rng.integers(len(model.classes_))

@@ -239,7 +239,7 @@ def _finding(drift: Drift | None) -> tuple[str, str]:
     """A name for the assumption that the rows allow, and a sentence on it."""
     either = "so the intervals allow for a group picked by class and for one picked by a feature."
     if drift is None:
-        return "either", f"The rows could not be compared with the training rows, {either}"
+        return "either", f"The rows could not be compared with those in training, {either}"
     if drift.unlike:
         advice = "The intervals are wide for that reason; labels drawn from these rows (`sample`) would narrow them."
         return "unlike training", f"{drift.notice} {advice}"

@@ -1,6 +1,8 @@
 """What every linear classifier trained from bags shares."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -105,7 +107,7 @@ class BagClassifier(BagClassifierMixin, BaseEstimator):
 
     def measure(self, data: Data, bags: Bags) -> Self:
         """Note the training rows' mean score and moments. It costs passes, which the folds of a search can skip."""
-        self.mean_score_, self.reference_ = describe_data(data, bags, self.coef_, self.intercept_, self.probabilities)
+        self.mean_score_, self.reference_ = describe_data(data, bags, self.coef_, self.intercept_, self._link())
         return self
 
     def prepare(self, X: Any, y: Any) -> tuple[Data, Bags]:
@@ -145,8 +147,11 @@ class BagClassifier(BagClassifierMixin, BaseEstimator):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Class probabilities from the output of `decision_function`."""
-        ova = getattr(self, "multi_class", None) == "ova"
-        return probabilities(scores, ova=ova, n_threads=getattr(self, "n_threads", None))
+        return self._link()(scores, n_threads=getattr(self, "n_threads", None))
+
+    def _link(self) -> Callable[..., np.ndarray]:
+        """`probabilities` as a function that holds no model, and so can be sent to workers."""
+        return partial(probabilities, ova=getattr(self, "multi_class", None) == "ova")
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n_rows,) for two classes, positive for `classes_[1]`; else (n_rows, n_classes)."""

@@ -1,5 +1,6 @@
 """Ardehaly and Culotta's correction of noisy proportions (section 3.2.3)."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -142,9 +143,8 @@ class CorrectedProportions(BagClassifier):
         """The final model's, if it has one."""
         return self.estimator_.noise_  # type: ignore[attr-defined]
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """Class probabilities from the output of `decision_function`."""
-        return self.estimator_.probabilities(scores)
+    def _link(self) -> Callable[..., np.ndarray]:
+        return self.estimator_._link()
 
     def _unfitted(self) -> BagClassifier:
         return LabelRegularization() if self.estimator is None else clone(self.estimator)

@@ -10,7 +10,7 @@ from scipy import sparse
 from llpfast.bags import Bags
 from llpfast.core.data import Block, Data
 from llpfast.core.matrix import SparseMatrix
-from llpfast.models.fingerprint import fingerprint, row_hashes
+from llpfast.models.fingerprint import fingerprint, row_hashes, was_trained_on
 
 _MOST_COLUMNS = 20_000
 
@@ -29,17 +29,27 @@ class Reference:
     covariance: np.ndarray  # of p
     labels: dict[str, Any] | None  # the `fingerprint` of the labelled rows
 
-    def __post_init__(self) -> None:
-        (d,), (k,) = self.columns.shape, self.mean_probabilities.shape
-        arrays = [self.means, self.deviations, self.slopes, self.mean_probabilities, self.covariance]
-        if [array.shape for array in arrays] != [(d,), (d,), (d, k), (k,), (k, k)] or self.columns.dtype.kind != "i":
-            raise ValueError("The moments of the training rows do not fit each other.")
-
 
 def reference_of(classifier: Any) -> Reference | None:
     """Return the classifier's reference. Those of other libraries and of release 0.1 have none."""
     fields = getattr(classifier, "reference_", None)
     return None if fields is None else Reference(**fields)
+
+
+def check_reference(classifier: Any) -> None:
+    """Raise unless the reference of a linear classifier, which may come from a damaged file, is usable."""
+    if (own := reference_of(classifier)) is None:
+        return
+    d, k, width = len(own.columns), len(classifier.classes_), classifier.coef_.shape[1]
+    arrays = [own.means, own.deviations, own.slopes, own.mean_probabilities, own.covariance]
+    fits = [array.shape for array in (own.columns, *arrays)] == [(d,), (d,), (d,), (d, k), (k,), (k, k)]
+    bounded = all(array.dtype.kind == "f" and np.abs(array).max() < 1e100 for array in arrays)
+    placed = own.columns.dtype.kind == "i" and 0 <= own.columns.min() <= own.columns.max() < width
+    if not (fits and bounded and placed and 1 <= own.n_rows < 2**63 and 0 <= own.values_per_row <= 2 * width):
+        raise ValueError("The moments of the training rows do not fit the model.")
+    if own.labels is not None:
+        with np.errstate(all="raise"):
+            was_trained_on(own.labels, np.arange(2))
 
 
 def describe_data(
@@ -74,7 +84,9 @@ def _block_sums(block: Block, coef: np.ndarray, intercept: np.ndarray, link: Any
     X, scores = block.X, block.X.dot(coef) + intercept
     p = link(scores[:, 0] if scores.shape[1] == 1 else scores).astype(np.float64)
     n_values = np.array(
-        X.n_values if isinstance(X, SparseMatrix) else np.count_nonzero(X.values) * len(p) / len(X.values)
+        X.tiles.grid[..., 3].sum()
+        if isinstance(X, SparseMatrix)
+        else np.count_nonzero(X.values) * len(p) / len(X.values)
     )
     return block.members.spread(weights) @ scores, X.tdot(p), X.squared().tdot(np.ones(len(p))), p.T @ p, n_values
 

@@ -1,5 +1,6 @@
 """Ardehaly and Culotta's linear baselines: ridge regression on bag means, with and without RANSAC."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,14 @@ from llpfast.core.settings import BOOLEAN, SEED, number, one_of, whole
 from llpfast.core.threads import serial_blas
 from llpfast.models.bag_means import MeansRegression, factor_in_memory
 from llpfast.models.base import BagClassifier
+
+
+def _nearest_shares(scores: np.ndarray, n_threads: int | None = None) -> np.ndarray:
+    """The valid shares that are nearest to the regression's output."""
+    if scores.ndim == 1:
+        return np.column_stack([0.5 - scores, 0.5 + scores]).clip(0, 1)
+    excess = (np.sort(scores)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, scores.shape[1] + 1)
+    return (scores - excess.max(axis=1, keepdims=True)).clip(0, 1)
 
 
 class BagRidge(BagClassifier):
@@ -67,12 +76,8 @@ class BagRidge(BagClassifier):
         self._describe(data, bags)
         return self
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """The valid shares that are nearest to the regression's output."""
-        if scores.ndim == 1:
-            return np.column_stack([0.5 - scores, 0.5 + scores]).clip(0, 1)
-        excess = (np.sort(scores)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, scores.shape[1] + 1)
-        return (scores - excess.max(axis=1, keepdims=True)).clip(0, 1)
+    def _link(self) -> Callable[..., np.ndarray]:
+        return _nearest_shares
 
     def _weights(self, regression: MeansRegression, targets: np.ndarray, bags: Bags) -> np.ndarray:
         return bags.weights

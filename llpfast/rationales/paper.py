@@ -20,7 +20,7 @@ from llpfast.rationales.posts import posts_with
 from llpfast.rationales.schemes import Examples, apply_scheme, join
 from llpfast.text import TextFeatures
 
-TRAINING_SETS = ("T", "R", "T+R", "T'+R")
+TRAINING_SETS: tuple[str, ...] = ("T", "R", "T+R", "T'+R")
 GRIDS = {"xi": (0.1, 0.3, 1, 3, 10, 50, 200), "C": (1, 10, 100), "mix": (1, 0.75, 0.5, 0.25, 0)}
 # For when there is no development split.
 UNTUNED = {"xi": 1, "C": 10, "mix": 0.5}

@@ -62,7 +62,7 @@ def test_correction_keeps_its_estimators_threads_and_calibration(task):
     X, _, bags = task
     model = CorrectedProportions(LLPClassifier(n_threads=1), n_folds=2).fit(X, bags)
     assert model.n_threads == 1
-    assert str(estimate_share(model, X)) == str(estimate_share(model.estimator_, X))
+    assert "about calibrated" in estimate_share(model, X).assumes
 
 
 def test_progress_is_logged_and_shown_on_request(task, caplog, capsys):

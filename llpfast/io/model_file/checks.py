@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from llpfast.evaluation.calibration import stored_calibration
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.features import AutoFeatures
+from llpfast.models.reference import check_reference
 from llpfast.text import TextFeatures
 
 
@@ -83,3 +84,4 @@ def _check_classifier(classifier: Any) -> None:
         raise ValueError(f"The class shares or mean scores do not fit {len(classes)} classes.")
     if not all(values.dtype.kind == "f" and np.isfinite(values).all() for values in numbers + per_class):
         raise ValueError("The model holds values that are not finite numbers.")
+    check_reference(classifier)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_scalar
 from llpfast.evaluation.pipelines import fitted_steps
 from llpfast.evaluation.rows import Scored, score_rows
 from llpfast.evaluation.terms import class_weights, column_names
+from llpfast.features import AutoFeatures
 from llpfast.models.reference import reference_of
 
 _COLUMNS = ["row", "class", "term", "contribution"]
@@ -61,7 +62,7 @@ def _contributions(
     transformers: list[Any], classifier: Any, X: Any, scored: Scored, rows: np.ndarray, weights: np.ndarray
 ) -> tuple[Any, sparse.csr_array]:
     """Return a function from columns to their names, and each of these rows' contributions by column."""
-    if transformers and hasattr(transformers[-1], "contributions"):
+    if transformers and isinstance(transformers[-1], AutoFeatures):
         for step in transformers[:-1]:
             X = step.transform(X)
         names, parts = transformers[-1].contributions(X, weights)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from llpfast.evaluation.pipelines import as_matrix, fitted_steps
+from llpfast.features import AutoFeatures
 from llpfast.models.fingerprint import row_hashes, was_trained_on
 from llpfast.models.reference import count_values, reference_of
 from llpfast.text import TextFeatures
@@ -37,8 +38,8 @@ def score_rows(model: Any, X: Any) -> Scored:
     matrix, known, reference = as_matrix(X), np.full(len(probabilities), True), reference_of(classifier)
     if reference is not None and matrix is not None and matrix.shape[1] <= reference.columns.max():
         matrix = None  # a wrapped pipeline's input, and not its classifier's
-    of_terms = transformers and (isinstance(transformers[-1], TextFeatures) or hasattr(transformers[-1], "readable"))
-    if sparse.issparse(matrix) and (of_terms or (reference and reference.values_per_row >= _MANY_VALUES)):
+    marks_unknown = transformers and isinstance(transformers[-1], AutoFeatures | TextFeatures)
+    if sparse.issparse(matrix) and (marks_unknown or (reference and reference.values_per_row >= _MANY_VALUES)):
         known = count_values(matrix) > 0
     return Scored(probabilities, matrix, known)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_scalar
 
 from llpfast.evaluation.pipelines import fitted_steps
+from llpfast.features import AutoFeatures
 from llpfast.models.reference import reference_of
 from llpfast.text import TextFeatures
 
@@ -32,8 +33,8 @@ def strongest_terms(model: Any, n: int = 20) -> pd.DataFrame:
     check_scalar(n, "n", Integral, min_val=1)
     *transformers, classifier = fitted_steps(model)
     weights, names = class_weights(classifier), None
-    features: Any = transformers[-1] if transformers else getattr(classifier, "features_", None)
-    if hasattr(features, "readable"):
+    features = transformers[-1] if transformers else getattr(classifier, "features_", None)
+    if isinstance(features, AutoFeatures):
         names, weights, spreads = features.readable(weights)
     else:
         spreads = _spreads(features, classifier)

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.pipeline import make_pipeline
 
-from llpfast import Bags, LLPClassifier, TextFeatures, estimate_share, explain, share_table, validate
+from llpfast import AutoFeatures, Bags, LLPClassifier, TextFeatures, estimate_share, explain, share_table, validate
 from llpfast.evaluation import drift_notice, share_from_probabilities
 
 
@@ -129,3 +129,12 @@ def test_expected_accuracy_is_near_the_truth_where_the_assumption_holds():
 def test_a_word_that_only_marks_the_place_is_flagged():
     result = validate(LLPClassifier(), *bagged_world(np.random.default_rng(0), 0, 1)[::2])
     assert (result.status, result.light) == ("signal", "red")
+
+
+def test_auto_features_are_explained_by_words_and_columns():
+    X, y = survey(1500, np.random.default_rng(0))
+    X = X.assign(graduate=X["graduate"].map({0: "no", 1: "yes"}))
+    model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(X, y)
+    rows = pd.DataFrame({"graduate": ["no", "yes", None], "views": [2.5, 0, np.nan], "age": [50, 50, np.nan]})
+    assert explain(model, rows, 1)["term"].fillna("").tolist() == ["views", "graduate = yes", ""]
+    assert estimate_share(model, rows).n_unknown == 1

@@ -13,14 +13,11 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from llpfast import __version__
-from llpfast.bags import JoinReport
-from llpfast.bags.keys import examples
+from llpfast.bags.keys import PUBLIC_ROWS
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.evaluation.result import Validation
 from llpfast.evaluation.terms import is_linear, strongest_terms
 
-# A key that fewer rows have may be one person's name or address.
-FEWEST_ROWS_TO_NAME = 20
 _MOST_POINTS = 2000
 _MOST_CLASSES = 50
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
@@ -62,7 +59,9 @@ def render_report(
     return template.render(
         v=validation,
         title=title,
-        join=_without_folders("\n".join(map(describe_join, validation.joins)) if join is None else join),
+        join=_without_folders(
+            "\n".join(own.summary(public=True) for own in validation.joins) if join is None else join
+        ),
         classes=list(zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)),
         sources=[
             row | {"source": _without_folders(row["source"])}
@@ -74,11 +73,9 @@ def render_report(
         suspects=_named(suspects),
         shares=[]
         if shares is None
-        else shares[shares["rows"] >= FEWEST_ROWS_TO_NAME].dropna(subset="share").to_dict("records"),
-        n_small=0
-        if shares is None
-        else shares.loc[shares["rows"] < FEWEST_ROWS_TO_NAME, "group"].nunique(dropna=False),
-        fewest=FEWEST_ROWS_TO_NAME,
+        else shares[shares["rows"] >= PUBLIC_ROWS].dropna(subset="share").to_dict("records"),
+        n_small=0 if shares is None else shares.loc[shares["rows"] < PUBLIC_ROWS, "group"].nunique(dropna=False),
+        fewest=PUBLIC_ROWS,
         terms=[(label, own.to_dict("records")) for label, own in terms][:_MOST_CLASSES],
         settings={_without_folders(name): _without_folders(value) for name, value in (settings or {}).items()},
         steps=[(type(step).__name__, _parameters(step)) for step in steps_of(validation.model)],
@@ -87,28 +84,12 @@ def render_report(
     )
 
 
-def describe_join(join: JoinReport) -> str:
-    """Summarise a join, quoting only the unmatched keys that many rows have."""
-    common = join.unmatched_keys[join.unmatched_counts >= FEWEST_ROWS_TO_NAME]
-    unmatched = f"keys not in the table, on {join.unmatched_counts.sum():,} rows"
-    counts = {
-        "rows without a key": join.n_missing,
-        unmatched: len(join.unmatched_keys),
-        "empty bags dropped (keys that no row has)": len(join.unused_keys),
-        "bags dropped as too small": len(join.small_keys),
-        "spellings that share a bag": len(join.merged_keys),
-    }
-    quoted = {unmatched: f" ({examples(common)})"} if len(common) else {}
-    lines = [f"{kind}: {count:,}{quoted.get(kind, '')}" for kind, count in counts.items() if count]
-    return "\n  ".join([str(join).partition("\n")[0], *lines])
-
-
 def _without_folders(value: Any) -> str:
     return _FOLDERS.sub("", str(value))
 
 
 def _named(bags: pd.DataFrame) -> list[dict[Any, Any]]:
-    names = bags["bag"].astype(object).where(bags["rows"] >= FEWEST_ROWS_TO_NAME, "(a small bag)")
+    names = bags["bag"].astype(object).where(bags["rows"] >= PUBLIC_ROWS, "(a small bag)")
     return bags.assign(bag=names, source=bags["source"].map(_without_folders)).to_dict("records")
 
 

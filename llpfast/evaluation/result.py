@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from llpfast.bags import BagKFold, WithinBagKFold
+from llpfast.core.terminal import printable
 from llpfast.evaluation.individuals import Individuals
 
 SIGNIFICANCE = 0.05
@@ -208,7 +209,7 @@ class Validation:
                 for row in self.outliers(3).to_dict("records")
             ]
         lines.append(self.on_individuals)
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
     @property
     def surprise_limit(self) -> float:

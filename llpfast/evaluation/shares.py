@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from llpfast.core.terminal import printable
 from llpfast.evaluation.calibration import Calibration, is_calibrated, scores_of
 from llpfast.evaluation.drift import Drift
 from llpfast.evaluation.pipelines import classifier_of
@@ -67,7 +68,7 @@ class ShareEstimate:
         head = f"Shares among {self.n_rows:,} row{'s' * (self.n_rows > 1)}, with {self.level * 100:g}% intervals:"
         if self.n_unknown:
             lines.append(f"Left out, with nothing that the model knows: {self.n_unknown:,} more.")
-        return "\n".join([head, *lines, self.assumes])
+        return printable("\n".join([head, *lines, self.assumes]))
 
 
 def estimate_share(

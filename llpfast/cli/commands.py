@@ -27,6 +27,7 @@ def _fit(args: Namespace) -> Any:
             args.output,
             model=args.model,
             settings=settings,
+            encoder=args.encoder,
             report=args.report,
             command=args.command_line,
             wording=as_flags,

@@ -86,7 +86,7 @@ def _add_columns_flag(group: Any, flag: str, help: str) -> None:
 
 def _add_content_flags(group: Any, no_user: str) -> None:
     group.add_argument("--text", metavar="COL", help="the column of text")
-    _add_columns_flag(group, "--features", "numeric columns in place of text; 'dim_*' matches many")
+    _add_columns_flag(group, "--features", "other columns, of any kind; 'dim_*' matches many")
     people = group.add_mutually_exclusive_group()
     people.add_argument("--user", metavar="COL", help="pool each person's posts into one row")
     people.add_argument("--no-user", dest="user", action="store_const", const=False, help=no_user)
@@ -122,6 +122,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     outputs.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     outputs.add_argument("--report", metavar="FILE", help="an HTML page of the evidence for the model")
     model = parser.add_argument_group("the model (the default tunes itself)")
+    model.add_argument("--encoder", metavar="NAME", help="add the embeddings of this sentence-transformers model")
     model.add_argument("--model", metavar="NAME", help="one of Ardehaly and Culotta's, such as LR, LRBFC or Ridge")
     model.add_argument("--alpha", type=float, help="its regularisation, the paper's lambda")
     model.add_argument("--max-iter", type=int, metavar="N", help="its L-BFGS-B iterations")

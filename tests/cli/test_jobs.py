@@ -90,6 +90,55 @@ def test_names_are_not_learnt_or_saved(run, people):
         assert word.encode() not in Path("masked.llp").read_bytes().lower()
 
 
+def test_a_masked_name_stays_masked_in_prediction(run, people):
+    cats = people["label"] == "cat"
+    people.assign(text=people["text"] + np.where(cats, " new", ""), name="x").replace(
+        people["region"][0], "New York"
+    ).to_csv("posts.csv")
+    pd.read_csv("counts.csv").replace(people["region"][0], "New York").to_csv("counts.csv", index=False)
+    run(f"{FIT} -o m.llp --model LR --report r.html")
+    masked, empty, plain = llpfast.load("m.llp").predict_proba(["new york", "", "new"])[:, 0]
+    assert masked == empty < plain
+
+
+def test_a_table_of_any_columns(run):
+    random = np.random.default_rng(0)
+    bag, share = np.arange(1000) % 20, np.linspace(0.1, 0.9, 20)
+    label = random.random(1000) < share[bag]
+    rows = pd.DataFrame({"bag": bag, "zip": np.where(label ^ (random.random(1000) < 0.05), "02134", "10001")})
+    rows["income"] = np.where(random.random(1000) < 0.3, np.nan, random.lognormal(10 + label))
+    rows = rows.assign(
+        job=random.choice(["nurse", "cook", ""], 1000), day="2024-01-31", vector=list(random.random((1000, 3)))
+    )
+    rows.to_parquet("rows.parquet")
+    pd.DataFrame({"bag": range(20), "share": share}).to_csv("shares.csv", index=False)
+    fitted = run("fit rows.parquet --features '*' --bag bag --proportions shares.csv --classes yes=share,no -o m.llp")
+    assert "Columns not used" in fitted.err and "'day'" in fitted.err
+    # A spreadsheet has made the codes numbers, and other columns are empty or have new names.
+    rows.assign(zip=rows["zip"].astype(int), job="", vector="").rename(columns={"income": "pay"}).to_csv("new.csv")
+    predicted = run("predict m.llp new.csv --features vector,day,job,pay,zip -o out.csv")
+    assert ((pd.read_csv("out.csv")["prediction"] == "yes") == label).mean() > 0.88
+    assert "post" not in fitted.out + fitted.err + predicted.out
+    rows.assign(income="plenty").to_parquet("odd.parquet")
+    assert "row 1: 'plenty' in column 'income'" in run("predict m.llp odd.parquet -o out.csv", 2).err
+
+
+def test_a_kind_can_be_stated(run):
+    pd.read_csv("posts.csv").assign(rooms=lambda posts: ["many", *range(len(posts) - 1)]).to_csv("posts.csv")
+    check = FIT.replace("fit", "check")
+    assert "'rooms:category'" in run(f"{check} --features rooms", 2).err
+    assert "600 people" in run(f"{check} --features rooms:category").out
+
+
+def test_a_table_model_saved_from_python(run):
+    rows = pd.DataFrame({"job": ["nurse", "cook"] * 30, "age": np.arange(60) % 7 + 0.5})
+    model = make_pipeline(llpfast.AutoFeatures(), llpfast.LabelRegularization()).fit(rows, [0, 1] * 30)
+    llpfast.save(model, "own.llp")
+    rows.to_csv("rows.csv")
+    run("predict own.llp rows.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv")["p_1"], model.predict_proba(rows)[:, 1], atol=1e-6)
+
+
 def test_numeric_features(run):
     random = np.random.default_rng(0)
     bag = np.arange(1000) % 20
@@ -200,6 +249,8 @@ def test_a_model_saved_from_python(run):
         (f"{FIT} -o m.llp --report m.llp", "would overwrite"),
         (f"{FIT} -o m.llp --report absent/r.html", "does not exist"),
         (f"{FIT} -o m.llp --model XYZ", "LRBFC"),
+        (f"{FIT} -o m.llp --model LR --encoder x", "takes no --encoder"),
+        (f"{FIT} -o m.llp --model LR --features x", "not both"),
         (f"{FIT} -o m.llp --alpha 1", "needs --model"),
         ("fit posts.csv --text text --keywords counts.csv -o m.llp", "--class-shares"),
         ("predict model.llp 'n*.csv' -o new.csv", "would overwrite"),
@@ -233,3 +284,14 @@ def test_help_loads_no_heavy_library():
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--proportions" in printed
     assert printed.endswith("False\n")
+
+
+def test_an_encoders_embeddings_are_kept_in_the_work_folder(run, people, tmp_path):
+    pytest.importorskip("sentence_transformers")
+    people.groupby("user").head(1).to_csv("posts.csv")
+    run(f"{FIT} -o m.llp --encoder sentence-transformers/all-MiniLM-L6-v2 --work-dir {tmp_path}/work --report r.html")
+    assert llpfast.load("m.llp")[0].groups[-1].name == "embedding"
+    assert any(Path("work/_llpfast_embeddings").iterdir())
+    assert tmp_path.name not in Path("r.html").read_text(encoding="utf-8")
+    people.head(20).to_csv("few.csv")
+    assert run("predict m.llp few.csv -o out.csv --json").json["posts"] == 20

@@ -35,7 +35,8 @@ def test_the_model_is_the_one_from_memory(inputs, flag):
         assert run(f"{FIT} --labels labels.csv --mask user -o {name}.llp --report {name}.html {flags}") == 0
         assert run(f"predict {name}.llp posts -o {name}.csv") == 0
     pd.testing.assert_frame_equal(pd.read_csv("large.csv"), pd.read_csv("memory.csv"), atol=1e-5)
-    assert load("large.llp")[0].mask is None
+    assert load("large.llp")[0].mask == load("memory.llp")[0].mask
+    assert b"user1" not in Path("large.llp").read_bytes()
 
 
 def test_numeric_features(inputs, flag):
@@ -44,6 +45,16 @@ def test_numeric_features(inputs, flag):
     assert run(f"{fit} -o memory.llp") == run(f"{fit} -o large.llp {flag}") == 0
     assert_allclose(load("large.llp").coef_, load("memory.llp").coef_, atol=1e-7)
     assert list(load("large.llp").feature_names_in_) == ["size", "cats"]
+
+
+def test_the_default_model_reads_text_beside_other_columns(inputs, flag):
+    codes = inputs["text"].str.len().mod(5).map("0{}".format)
+    inputs.assign(size=inputs["text"].str.len().where(codes != "01"), zip=codes).to_csv("table.csv")
+    fit = FIT.split("--model")[0].replace("posts --text", "table.csv --features size,zip --text")
+    for name, flags in (("memory", ""), ("large", flag)):
+        assert run(f"{fit} -o {name}.llp {flags}") == run(f"predict {name}.llp table.csv -o {name}.csv") == 0
+    assert load("large.llp")[0].kinds_ == {"text": "text", "size": "number", "zip": "category"}
+    pd.testing.assert_frame_equal(pd.read_csv("large.csv"), pd.read_csv("memory.csv"), atol=0.02)
 
 
 def test_mistakes_get_a_message(inputs, capsys, monkeypatch):

@@ -10,6 +10,8 @@ import pyarrow as pa
 from llpfast.bags.keys import match_keys
 from llpfast.core.terminal import printable
 from llpfast.evaluation import ShareEstimate, share_from_probabilities
+from llpfast.evaluation.pipelines import steps_of
+from llpfast.features import AutoFeatures
 from llpfast.io.jobs.labels import add_labelled, as_classes, read_labelled
 from llpfast.io.model_file import load, read_metadata
 from llpfast.io.tables.atomic import PathLike, check_output
@@ -153,26 +155,36 @@ def _load(
         )
     if "text" in trained and ((text and not trained["text"]) or (features and not trained.get("features"))):
         raise ValueError(f"{path} reads only {'`text`' if trained['text'] else '`features`'}, as it did in training.")
-    own = Columns(trained.get("text"), list(trained.get("features") or getattr(model, "feature_names_in_", ())))
-    person = trained.get("user") if user is None else user or None
-    columns = Columns(text or own.text, features or own.features, person, markup=bool(trained.get("markup")))
+    own, person = _trained_columns(model, trained), trained.get("user") if user is None else user or None
+    columns = replace(own, text=text or own.text, user=person)
+    if features:
+        columns = replace(columns, features=features, kinds={}).expanded(posts, reader, "complete")
     if not columns.content:
         raise ValueError(f"{path} does not record which columns it reads. Pass `text` or `features`.")
-    if features:
-        columns = columns.expanded(posts, reader, "complete")
-    names = list(columns.features)
-    if own.features and len(names) != len(own.features):
-        raise ValueError(f"{path} reads {len(own.features):,} `features`, not {len(names):,}: {listing(own.features)}.")
-    # Features that are named otherwise stand for the model's in their order.
-    names = list(own.features) if set(names) == set(own.features) else names
-    kinds = [dict(trained.get("kinds", {})).get(name, "complete") for name in own.features or names]
-    columns = replace(columns, features=names, kinds=dict(zip(names, kinds, strict=True)))
+    if own.features:
+        if len(columns.content) != len(own.content):
+            raise ValueError(f"{path} reads {listing(own.content)}. Give `features` a column for each.")
+        # Columns of other names stand for the model's in their order.
+        others = (name for name in columns.features if name not in own.features)
+        kinds = {name if name in columns.features else next(others): own.kinds[name] for name in own.features}
+        columns = replace(columns, features=list(kinds), kinds=kinds, called=own.content)
     if person and user is None and person not in (head := reader.first_batch(posts, columns.names)):
         raise ValueError(
             f"{path} judges people by all their {noun}, but {head.path} has no column {person!r}. Pass one of "
             f"{listing(head.columns)} as `user`, or `user=False` if each row is a whole person."
         )
     return model, columns
+
+
+def _trained_columns(model: Any, trained: dict[str, Any]) -> Columns:
+    """What a model file says of its columns. One that `fit` did not write may still know their names and kinds."""
+    first = steps_of(model)[0]
+    if "features" not in trained and isinstance(first, AutoFeatures) and first.named_:
+        kinds = {name: kind.split()[0] for name, kind in first.kinds_.items() if kind != "unused"}
+        return Columns(features=list(kinds), kinds=kinds, markup=False)
+    names = list(trained.get("features") or getattr(model, "feature_names_in_", ()))
+    kinds = {name: dict(trained.get("kinds", {})).get(name, "complete") for name in names}
+    return Columns(trained.get("text"), names, kinds=kinds, markup=bool(trained.get("markup")))
 
 
 def _score(model: Any, paths: Paths, columns: Columns, reader: Reader) -> Iterator[tuple[Posts, np.ndarray]]:

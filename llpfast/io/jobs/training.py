@@ -16,10 +16,14 @@ from llpfast.core.progress import show_progress
 from llpfast.core.terminal import printable
 from llpfast.evaluation import Validation, render_report, strongest_terms, validate
 from llpfast.evaluation.pipelines import steps_of
+from llpfast.features import AutoFeatures
 from llpfast.io.jobs.joining import Inputs, Joined, check
 from llpfast.io.model_file import save
 from llpfast.io.store import build_store, checkpoint, spool_posts
+from llpfast.io.store.folders import own_path
+from llpfast.io.store.parts import Features
 from llpfast.io.tables.atomic import PathLike, atomic_output, check_output
+from llpfast.io.tables.columns import listing
 from llpfast.io.tables.files import format_of
 from llpfast.io.tables.posts import read_posts
 from llpfast.models.base import balanced_weights
@@ -27,6 +31,7 @@ from llpfast.models.default.classifier import LLPClassifier
 from llpfast.models.paper import paper_model
 from llpfast.rationales import RationaleClassifier
 from llpfast.text import TextFeatures
+from llpfast.text.word_lists import hide_mask
 
 N_TERMS = 10
 
@@ -72,12 +77,13 @@ def fit(
     *,
     model: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    encoder: str | None = None,
     report: PathLike | None = None,
     command: str | None = None,
     wording: Callable[[str], str] = str,
     on_joined: Callable[[Joined], None] | None = None,
     work_dir: PathLike | None = None,
-    place: Callable[[Any, TextFeatures | None], Any] | None = None,
+    place: Callable[[Any, Features | None], Any] | None = None,
 ) -> Fitted:
     """Train a model, test it on held-out bags, and save it.
 
@@ -87,10 +93,12 @@ def fit(
     output : path-like
         The model file. It remembers the columns, so that `predict` reads new files in the same way.
     model : str, optional
-        A name for `paper_model`, such as "LRBFC". By default `LLPClassifier`, or `RationaleClassifier`
-        for text in memory that has keywords or only labels.
+        A name for `paper_model`, such as "LRBFC". By default `LLPClassifier` on `AutoFeatures`, or
+        `RationaleClassifier` for text in memory that has keywords or only labels.
     settings : dict, optional
         Parameters of that model, such as ``{"alpha": 0.1}``.
+    encoder : str, optional
+        The name or folder of a sentence-transformers model, for `AutoFeatures`. `work_dir` keeps its embeddings.
     report : path-like, optional
         An HTML page of evidence to write.
     command, wording : optional
@@ -116,10 +124,10 @@ def fit(
             raise ValueError("`report` shows tests on held-out bags or labels, but there are only keywords.")
     if place is None and work_dir is not None:
         place = partial(build_store, work_dir)
-    estimator = _estimator(inputs, model, settings or {}, in_memory=place is None)
+    estimator = _estimator(inputs, model, settings or {}, encoder, in_memory=place is None)
     if place and inputs.keywords:
         raise ValueError("`keywords` needs the text in memory. Leave out `work_dir` and `place`, or use `Terms`.")
-    joined = check(inputs, partial(spool_posts, work_dir) if place else read_posts, "complete")
+    joined = check(inputs, partial(spool_posts, work_dir) if place else read_posts, "complete" if model else None)
     if model and joined.bags is not None:  # the paper's models would count a labelled row as a whole bag
         joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
     if on_joined:
@@ -128,10 +136,13 @@ def fit(
     columns = joined.posts.columns
     bars = show_progress(disable=None) if inputs.reader.progress else nullcontext()
     with bars, nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
-        fitted = _train(estimator, joined, place)
+        fitted = _train(estimator, joined, place, own_path(work_dir, "embeddings") if encoder and work_dir else None)
         remembered = {name: getattr(columns, name) for name in ("text", "user", "kinds", "markup")}
         remembered |= {"features": list(columns.features), "status": fitted.validation and fitted.validation.status}
         save(fitted.model, output, remembered, inputs=files)
+    kinds = getattr(steps_of(fitted.model)[0], "kinds_", {})
+    if unused := [name for name in columns.features if kinds.get(name) == "unused"]:
+        inputs.reader.note(f"Columns not used, since they are ids, hardly vary or hardly repeat: {listing(unused)}.")
     if journal and journal.n_recalled:
         inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
@@ -156,7 +167,9 @@ def _without_folders(paths: Sequence[PathLike], text: str) -> str:
     return re.sub(rf"(?<![\w.-])(?:{'|'.join(longest_first)})", "", text)
 
 
-def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in_memory: bool) -> Any:
+def _estimator(
+    inputs: Inputs, name: str | None, settings: Mapping[str, Any], encoder: str | None, in_memory: bool
+) -> Any:
     if name and (inputs.keywords or inputs.class_shares):
         raise ValueError(f"`model={name!r}` takes neither `keywords` nor `class_shares`. Leave `model` out.")
     if not (inputs.sources or inputs.labels or inputs.label or inputs.class_shares):
@@ -164,38 +177,49 @@ def _estimator(inputs: Inputs, name: str | None, settings: Mapping[str, Any], in
             "Keywords alone do not tell how common each class is. Pass your best guess, as in "
             "`class_shares={'yes': 0.2, 'no': 0.8}`, or add `labels` or bags."
         )
+    if encoder and name:
+        raise ValueError(f"`model={name!r}` takes no `encoder`. Leave `model` out.")
+    if inputs.keywords and (inputs.features or encoder):
+        raise ValueError("`keywords` work on words alone. Leave out `features` and `encoder`, or use `Terms`.")
+    if name and inputs.text and inputs.features:
+        raise ValueError(f"`model={name!r}` reads `text` or `features`, not both. Leave `model` out.")
+    if name:
+        classifier = paper_model(name, **settings)
+        return make_pipeline(TextFeatures(weighting="binary"), classifier) if inputs.text else classifier
     # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
-    if inputs.keywords or (inputs.text and in_memory and not (name or inputs.sources)):
+    if inputs.keywords or (in_memory and not (inputs.features or inputs.sources or encoder)):
         return RationaleClassifier(features=TextFeatures()).set_params(**settings)
-    classifier = paper_model(name, **settings) if name else LLPClassifier().set_params(**settings)
-    if not inputs.text:
-        return classifier
-    return make_pipeline(TextFeatures(weighting="binary" if name else "tfidf"), classifier)
+    return make_pipeline(AutoFeatures(encoder), LLPClassifier().set_params(**settings))
 
 
-def _train(estimator: Any, joined: Joined, place: Callable[..., Any] | None) -> Fitted:
+def _train(estimator: Any, joined: Joined, place: Callable[..., Any] | None, cache: Path | None) -> Fitted:
     if joined.class_shares:
         steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
-    _set_mask(estimator, joined.mask or None)
+    X, columns = joined.posts.X, joined.posts.columns
+    texts = (
+        [name for name in columns.content if columns.kinds.get(name, "text") == "text"] if columns.features else None
+    )
+    # The mask is given as digests, since a report shows the parameters.
+    _set_features(estimator, mask=hide_mask(joined.mask or None), text_columns=texts, cache=cache)
+    if categories := [name for name, kind in columns.kinds.items() if kind in ("category", "code")]:
+        X = X.astype(dict.fromkeys(categories, "category"))
     extra = {} if joined.keywords is None else {"rationales": joined.keywords.drop(columns="rows")}
     validation = None
     if joined.bags is None:
-        model = estimator.fit(joined.posts.X, None, **extra)
+        model = estimator.fit(X, None, **extra)
     else:
-        if place:
-            validation = _validate_placed(estimator, joined, place)
-        else:
-            validation = validate(estimator, joined.posts.X, joined.bags, **extra)
+        validation = (
+            _validate_placed(estimator, X, joined, place) if place else validate(estimator, X, joined.bags, **extra)
+        )
         model = validation.model
-    # Masked words never became terms, and the list would put people's names in the model file.
-    _set_mask(model, None)
+    _set_features(model, cache=None)
     return Fitted(model, joined, validation)
 
 
-def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any]) -> Validation:
+def _validate_placed(estimator: Any, rows: Any, joined: Joined, place: Callable[..., Any]) -> Validation:
     """Validate on features that are out of memory, and give the model its way from the posts to them."""
     *features, classifier = steps_of(estimator)
-    X = place(joined.posts.X, features[0] if features else None)
+    X = place(rows, features[0] if features else None)
     validation = validate(classifier, X, joined.bags)
     if features:
         return replace(validation, model=make_pipeline(X.features, validation.model))
@@ -203,8 +227,9 @@ def _validate_placed(estimator: Any, joined: Joined, place: Callable[..., Any]) 
     return validation
 
 
-def _set_mask(model: Any, mask: list[str] | None) -> None:
+def _set_features(model: Any, **params: Any) -> None:
+    """Set those of the parameters that the model's features have."""
     first = steps_of(model)[0]
-    for part in (first, *vars(first).values()):
-        if isinstance(part, TextFeatures):
-            part.set_params(mask=mask)
+    for part in (first, getattr(first, "features", None)):
+        if isinstance(part, Features):
+            part.set_params(**{name: value for name, value in params.items() if name in part.get_params()})

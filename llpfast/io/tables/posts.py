@@ -52,6 +52,8 @@ class Columns:
         The others' are found from their values.
     markup : bool
         Turn HTML and entities such as ``&amp;`` in `text` into plain text.
+    called : sequence of str
+        Other names for the columns of `X`, text first.
     """
 
     text: str | None = None
@@ -61,6 +63,7 @@ class Columns:
     places: Sequence[tuple[str, str]] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
     markup: bool = True
+    called: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("features", "keys"):
@@ -267,7 +270,7 @@ def _pool(posts: pa.Table, columns: Columns) -> Posts:
         person, users = _encode(posts["user"])
         kinds = {columns.text or "": "text", **columns.kinds}
         content = {name: pool_feature(cells, kinds[name], person, len(users)) for name, cells in content.items()}
-    X = {name: as_series(cells) for name, cells in content.items()}
+    X = dict(zip(columns.called or content, map(as_series, content.values()), strict=True))
 
     details, conflicts = {}, {}
     for name in columns.keys:
@@ -287,7 +290,7 @@ def _pool(posts: pa.Table, columns: Columns) -> Posts:
         details[pair[0]], details[pair[1]] = latitudes[typical], longitudes[typical]
     n_posts = np.bincount(person)
     index = pd.RangeIndex(len(n_posts))
-    rows = pd.DataFrame(X, copy=False) if columns.features else X.get(columns.text or "")
+    rows = pd.DataFrame(X, copy=False) if columns.features else next(iter(X.values()), None)
     return Posts(rows, users, n_posts, pd.DataFrame(details, index), pd.DataFrame(conflicts, index), columns)
 
 

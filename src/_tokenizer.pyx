@@ -383,28 +383,31 @@ def read_tokens(posts, accounts, const uint8_t[::1] kinds, const int64_t[::1] cu
         free(parts)
 
 
-cdef uint64_t post_marks(Reader* r, const uint8_t* singles, const uint8_t* pairs) noexcept nogil:
+cdef uint64_t post_marks(Reader* r, const uint8_t* singles, const uint64_t* pairs) noexcept nogil:
     cdef uint64_t found = 0
-    cdef uint32_t last = 0
+    cdef uint32_t byte, last = 0
+    cdef const uint8_t* at = r.at
+    cdef const uint8_t* end = r.end
     cdef Character c
-    while r.at < r.end:
-        if r.at[0] >= 0x80:
-            c = peek(r, r.at)
+    while at < end:
+        byte = at[0]
+        if byte >= 0x80:
+            c = peek(r, at)
             found |= 1ULL << singles[c.code if c.code < 0x10000 else 0]
-            r.at += c.size
+            at += c.size
             last = 0
-        elif r.at[0] == c':' and r.end - r.at > 2 and r.at[1] == c'/' and r.at[2] == c'/':
-            while r.at < r.end and r.at[0] > c' ':  # a link is not its writer's punctuation
-                r.at += 1
+        elif byte == c':' and end - at > 2 and at[1] == c'/' and at[2] == c'/':
+            while at < end and at[0] > c' ':  # a link is not its writer's punctuation
+                at += 1
         else:
-            found |= 1ULL << singles[r.at[0]] | 1ULL << pairs[last << 7 | r.at[0]]
-            last = r.at[0]
-            r.at += 1
+            found |= pairs[last << 7 | byte]
+            last = byte
+            at += 1
     return found
 
 
 cdef bint mark_rows(
-    const Field* field, const uint8_t* kinds, const uint8_t* singles, const uint8_t* pairs, int64_t first,
+    const Field* field, const uint8_t* kinds, const uint8_t* singles, const uint64_t* pairs, int64_t first,
     int64_t last, uint64_t* out,
 ) noexcept nogil:
     cdef Reader r
@@ -422,9 +425,10 @@ cdef bint mark_rows(
 
 
 def find_marks(
-    posts, const uint8_t[::1] kinds, const uint8_t[::1] singles, const uint8_t[:, ::1] pairs, const int64_t[::1] cuts
+    posts, const uint8_t[::1] kinds, const uint8_t[::1] singles, const uint64_t[:, ::1] pairs,
+    const int64_t[::1] cuts,
 ):
-    """For each row, the bits singles[c] of its characters c, and pairs[a, b] of its ASCII neighbours a, b."""
+    """For each row, bit singles[c] for each c past ASCII, and the bits pairs[a, b] for each ASCII b after a."""
     assert kinds.shape[0] == N_CODE_POINTS and singles.shape[0] == 0x10000 and pairs.shape[0] == pairs.shape[1] == 128
     cdef int t, n_failed = 0, n_parts = cuts.shape[0] - 1
     cdef Field field = as_field(posts)

@@ -47,7 +47,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     follows_column : str, optional
         The column of accounts that each row follows, as for `TextFeatures`. They join the first text's words.
     cache : path-like, optional
-        A folder in which to keep the encoder's embeddings between runs. Otherwise they are kept in memory.
+        A folder in which to keep the encoder's embeddings between runs. Otherwise they last as long as this object.
     n_threads : int, optional
         All cores by default. The result does not depend on it.
 
@@ -238,7 +238,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 )
                 if len((embedding := EmbeddingColumns(name).fit(reduce, read)).mean_):
                     self.embeddings_.append(embedding)
-        self.table_ = TableColumns().fit(kinds, sample, reduce)
+        self.table_ = TableColumns().fit(kinds, sample, reduce, [text.row_digests for text in self.texts_])
         used = {name for text in self.texts_ for name in text.columns}
         used.update(self.table_.columns, (embedding.column for embedding in self.embeddings_))
         if not used:

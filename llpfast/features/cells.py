@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from llpfast.features.frame import STRING, blank_to_null, is_list, is_number, is_string
 
+NUMERIC = ("number", "date")  # how the kinds that `read_numbers` takes begin
 NUMERAL = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}

@@ -28,7 +28,12 @@ def check_width(width: int, source: str) -> None:
 
 def read_vectors(name: str, frame: Frame) -> Vectors:
     """A missing cell, an empty list and a list of NaNs have no vector."""
-    cells = frame.arrow(name)
+    if (name, "vectors") not in frame.cache:
+        frame.cache[name, "vectors"] = _as_vectors(name, frame.arrow(name))
+    return frame.cache[name, "vectors"]
+
+
+def _as_vectors(name: str, cells: pa.Array) -> Vectors:
     if not cells.is_null(nan_is_null=True).false_count:
         return np.zeros(len(cells), bool), np.zeros((0, 0), np.float32)
     if not (is_list(cells.type) and (is_number(cells.type.value_type) or pa.types.is_null(cells.type.value_type))):

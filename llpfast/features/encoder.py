@@ -62,8 +62,11 @@ class Encoder:
     def _load(self) -> Any:
         try:
             from sentence_transformers import SentenceTransformer
+            from transformers.utils import logging
         except ImportError as error:
             raise ImportError("An encoder needs sentence-transformers: pip install 'llpfast[embed]'.") from error
+        had_bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
         try:
             return SentenceTransformer(self.name, trust_remote_code=False, local_files_only=not self.download)
         except OSError as error:
@@ -74,10 +77,14 @@ class Encoder:
                 f"sentence_transformers.SentenceTransformer({self.name!r}), or set `encoder` to its folder."
             )
             raise ValueError(f"Cannot load the encoder {self.name!r}. {advice} ({error!s:.200})") from error
+        finally:
+            if had_bars:
+                logging.enable_progress_bar()
 
     def _connect(self) -> Any:
         if self.cache is None:
-            self._memory = self._memory or sqlite3.connect(":memory:", check_same_thread=False)
+            # A nameless database, which moves to disk as it grows.
+            self._memory = self._memory or sqlite3.connect("", check_same_thread=False)
             return nullcontext(self._memory)
         Path(self.cache).mkdir(mode=0o700, parents=True, exist_ok=True)
         path = Path(self.cache, f"_llpfast_embeddings_{self.fingerprint!s:.16}.sqlite")

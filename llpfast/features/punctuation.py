@@ -54,7 +54,7 @@ def _bits() -> tuple[np.ndarray, np.ndarray]:
     for bit, spellings in enumerate(MARKS.values(), 1):
         for spelling in spellings.split():
             (singles if len(spelling) == 1 else pairs)[tuple(map(ord, spelling))] = bit
-    return singles, pairs
+    return singles, np.uint64(1) << pairs | np.uint64(1) << singles[:128]
 
 
 def read_marks(posts: Posts, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

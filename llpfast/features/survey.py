@@ -90,6 +90,8 @@ class Sample:
             return "text"
         if not types or (lists and all(map(pa.types.is_null, lists))):
             return "unused"
+        if all(kind in (pa.uuid(), pa.binary(16)) for kind in types):
+            return "unused"
         if any(map(pa.types.is_dictionary, types)):
             return "category"
         if all(map(is_number, types)):

@@ -1,11 +1,9 @@
 """Numbers, their curves and products, and categories."""
 
-from collections.abc import Iterable
-from functools import partial
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import ndtri
@@ -14,18 +12,17 @@ from sklearn.base import BaseEstimator
 from llpfast._blocks import interpolate, table_rows
 from llpfast.core.threads import map_ranges, resolve_threads
 from llpfast.features.blocks import Block, is_array, is_strings
-from llpfast.features.cells import ISO_DATE, read_levels, read_numbers
+from llpfast.features.cells import NUMERIC, read_numbers
 from llpfast.features.frame import STRING, Frame
+from llpfast.features.levels import Digests, find_levels, levels_of
 from llpfast.features.survey import MIN_ROWS, Sample
-from llpfast.text.counts import TermCounts, most_frequent
 from llpfast.text.writers import Reduce
 
 N_KNOTS = 32
 N_HATS = 6
-MAX_PAIRS = 45
-MAX_LEVELS = 100_000  # in one column
+# Products are dense, so a long table gets fewer: about PAIR_ENTRIES in all, from its first MAX_PAIRED numbers.
+MAX_PAIRS, PAIR_ENTRIES, MAX_PAIRED = 24, 2_500_000, 200
 MANY_LEVELS = 100  # a column with more is a group of its own
-_CONTACT = r"[^\s@]@[^\s@]+\.[^\s@]|(\d[-\s./()]{0,3}){7}"
 
 
 def find_knots(values: np.ndarray) -> np.ndarray:
@@ -55,30 +52,24 @@ def find_knots(values: np.ndarray) -> np.ndarray:
     return np.array([knots, (scores - seen.mean()) / scale, (ranks - ranks[0]) / np.ptp(ranks)])
 
 
-def _count_levels(names: list[str], frame: Frame) -> list[TermCounts]:
-    """The empty string stands for a missing cell."""
-    counts = []
-    for name in names:
-        levels, positions = frame.cache[name, "levels"] = read_levels(frame.arrow(name), name)
-        table = pa.table({"term": levels.fill_null(""), "count": np.bincount(positions, minlength=len(levels))})
-        counts.append(TermCounts(table.filter(pc.not_equal(table["term"], "")), frame.n_rows))
-    return counts
+def _without_copies(numbers: pd.DataFrame) -> np.ndarray:
+    """Which rows to take knots from. Where most rows differ, equal ones are one person's, unless they are many."""
+    if numbers.empty:
+        return np.zeros(0, bool)
+    digests = pd.util.hash_pandas_object(numbers, index=False)
+    repeats = digests.duplicated().to_numpy()
+    return ~repeats | (repeats.mean() > 0.5) | (digests.map(digests.value_counts()).to_numpy() > len(digests) / 10)
 
 
-def _merge_levels(parts: Iterable[list[TermCounts]]) -> list[TermCounts]:
-    total: list[TermCounts] = []
-    for part in parts:
-        total = [
-            TermCounts.merge(both, 20 * MAX_LEVELS) for both in zip(*filter(None, [total, part]), strict=True)
-        ] or total
-    return total
-
-
-def _common_levels(counts: TermCounts) -> pa.Table:
-    table = counts.table.filter(pc.greater_equal(counts.table["count"], MIN_ROWS))
-    contact = pc.and_not(*(pc.match_substring_regex(table["term"], pattern) for pattern in (_CONTACT, ISO_DATE)))
-    table = table.filter(pc.and_not(pc.less(table["count"], counts.n_documents), contact)).sort_by("term")
-    return table.filter(most_frequent(table["count"].to_numpy(), MAX_LEVELS)) if len(table) > MAX_LEVELS else table
+def _choose_pairs(numbers: list[tuple[np.ndarray, np.ndarray]], n_pairs: int) -> np.ndarray:
+    """The most correlated pairs among numbers of more than two values, each given as (values, knots)."""
+    curved = np.array([j for j, (_, knots) in enumerate(numbers) if knots.shape[1] > 2][:MAX_PAIRED], np.int32)
+    if len(curved) < 2:
+        return np.zeros((0, 2), np.int32)
+    scores = np.nan_to_num([np.interp(numbers[j][0], *numbers[j][1][:2]) for j in curved])
+    pairs = np.triu_indices(len(curved), 1)
+    chosen = np.sort(np.argsort(-abs(scores @ scores.T)[pairs].round(3), kind="stable")[:n_pairs])
+    return np.ascontiguousarray(curved[np.transpose(pairs)[chosen]])
 
 
 class TableColumns(BaseEstimator):
@@ -88,6 +79,8 @@ class TableColumns(BaseEstimator):
     ----------
     numbers_ : dict
         For each column of numbers, its kind and what `find_knots` gave.
+    pairs_ : ndarray of shape (n_pairs, 2)
+        The numbers that are multiplied, as positions among those that have knots.
     levels_ : dict
         For each column with indicators, the levels and the share of rows at each. The level "" is a missing cell.
     """
@@ -95,27 +88,20 @@ class TableColumns(BaseEstimator):
     numbers_: dict[str, tuple[str, np.ndarray]]
     levels_: dict[str, tuple[list[str], np.ndarray]]
 
-    def fit(self, kinds: dict[str, str], sample: Sample, reduce: Reduce) -> Self:
+    def fit(self, kinds: dict[str, str], sample: Sample, reduce: Reduce, texts: Digests) -> Self:
+        """`texts` give a digest of each row of the text columns."""
         self.numbers_, levels = {}, {}
-        for name, kind in kinds.items():
-            if kind.startswith(("number", "date")):
-                values = sample.numbers(name, kind)
-                if (knots := find_knots(values)).size:
-                    self.numbers_[name] = kind, knots
-                if MIN_ROWS <= np.isnan(values).sum() <= len(values) - MIN_ROWS:
-                    self.numbers_.setdefault(name, (kind, knots))
-                    levels[name] = [""], np.isnan(values).mean(keepdims=True)
-        names = [name for name, kind in kinds.items() if kind == "category"]
-        for name, counts in zip(
-            names, reduce(_merge_levels, partial(_count_levels, names)) if names else [], strict=True
-        ):
-            table = _common_levels(counts)
-            own, sizes = table["term"].to_pylist(), table["count"].to_pylist()
-            n_missing = counts.n_documents - (pc.sum(counts.table["count"]).as_py() or 0)
-            if own and n_missing >= MIN_ROWS:
-                own, sizes = [*own, ""], [*sizes, n_missing]
-            if own:
-                levels[name] = own, np.array(sizes) / counts.n_documents
+        numbers = {name: sample.numbers(name, kind) for name, kind in kinds.items() if kind.startswith(NUMERIC)}
+        rows = _without_copies(pd.DataFrame(numbers))
+        for name, values in numbers.items():
+            if (knots := find_knots(values[rows])).size:
+                self.numbers_[name] = kinds[name], knots
+            if MIN_ROWS <= np.isnan(values).sum() <= len(values) - MIN_ROWS:
+                self.numbers_.setdefault(name, (kinds[name], knots))
+                levels[name] = [""], np.isnan(values).mean(keepdims=True)
+        varied = [(numbers[name], knots) for name, (_, knots) in self.numbers_.items() if knots.size]
+        self.pairs_ = _choose_pairs(varied, min(MAX_PAIRS, PAIR_ENTRIES // sample.n_rows))
+        levels |= find_levels(kinds, reduce, texts)
         self.levels_ = dict(sorted(levels.items(), key=lambda item: len(item[1][0]) > MANY_LEVELS))
         return self
 
@@ -128,9 +114,7 @@ class TableColumns(BaseEstimator):
         names = [name for name, (_, knots) in self.numbers_.items() if knots.size]
         sizes = np.array([self.numbers_[name][1].shape[1] for name in names], np.int32)
         hats = np.where(sizes > 2, np.minimum(sizes, N_HATS), 0)
-        curved = np.flatnonzero(hats).tolist()
-        pairs = list(combinations(curved, 2)) if len(curved) * (len(curved) - 1) <= 2 * MAX_PAIRS else []
-        return names, np.cumsum([len(names), *hats], dtype=np.int32), np.array(pairs, np.int32).reshape(-1, 2)
+        return names, np.cumsum([len(names), *hats], dtype=np.int32), self.pairs_
 
     def widths(self) -> list[tuple[str, int]]:
         names, curves, pairs = self._layout()
@@ -181,7 +165,7 @@ class TableColumns(BaseEstimator):
                     if j >= 0:
                         codes[j] = np.where(missing, np.int32(firsts[j]), np.int32(-1))
                 else:
-                    levels, positions = frame.cache.get((name, "levels")) or read_levels(frame.arrow(name), name)
+                    levels, positions = levels_of(frame, name)
                     found = pc.index_in(levels.fill_null(""), pa.array(self.levels_[name][0], STRING))
                     codes[j] = pc.add(found, firsts[j]).fill_null(-1).to_numpy().astype(np.int32)[positions]
                     filled |= pc.and_(found.is_valid(), levels.is_valid()).to_numpy(zero_copy_only=False)[positions]
@@ -224,5 +208,7 @@ class TableColumns(BaseEstimator):
                 for kind, knots in self.numbers_.values()
             )
             and all(is_strings(levels) and is_array(shares, (len(levels),)) for levels, shares in self.levels_.values())
+            and (self.pairs_.dtype, self.pairs_.shape[1:], self.pairs_.flags.c_contiguous) == (np.int32, (2,), True)
+            and np.all((self.pairs_ >= 0) & (self.pairs_ < len(self._layout()[0])))
             and all(self.levels_[name][0] == [""] for name in self.numbers_.keys() & self.levels_.keys())
         )

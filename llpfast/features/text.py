@@ -1,7 +1,7 @@
 """The columns of a text: words, the characters of rare words, and punctuation."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from llpfast._blocks import unite_rows
+from llpfast._ngrams import count_words
 from llpfast._tokenizer import Words
 from llpfast.features.blocks import Block, idf, is_array, is_strings
 from llpfast.features.frame import STRING, Frame
@@ -45,10 +46,6 @@ def _as_matrix(ids: np.ndarray, starts: np.ndarray, width: int) -> sparse.csr_ar
     X.sum_duplicates()
     X.data[:] = 1
     return X
-
-
-def _add_marks(counts: Iterable[np.ndarray]) -> np.ndarray:
-    return sum(counts, np.zeros(len(MARKS)))
 
 
 class TextColumns(BaseEstimator):
@@ -87,8 +84,16 @@ class TextColumns(BaseEstimator):
     def _tokens(self, frame: Frame) -> Tokens:
         return self.read(frame).tokens
 
-    def _count_marks(self, frame: Frame) -> np.ndarray:
-        return np.bincount(self.read(frame).marks[0], minlength=len(MARKS))
+    def _count_rows(self, words: pa.Array, frame: Frame) -> np.ndarray:
+        """The number of rows, copies included, that use each mark and then each of `words`."""
+        _, tokens, marks = self.read(frame)
+        counts = count_words(tokens.ids, tokens.row_starts, len(tokens.words), tokens.cuts)
+        found = pc.index_in(words, tokens.words.to_arrow()).fill_null(len(counts)).to_numpy()
+        return np.append(np.bincount(marks[0], minlength=len(MARKS)), np.append(counts, 0)[found])
+
+    def row_digests(self, frame: Frame) -> np.ndarray:
+        tokens = self._tokens(frame)
+        return np.diff(np.cumsum(np.append(np.uint64(0), tokens.words.digests()[tokens.unmasked]))[tokens.row_starts])
 
     def fit(self, reduce: Reduce, whole: Frame | None) -> Self:
         """`whole` is the one part, if there is no other."""
@@ -96,14 +101,15 @@ class TextColumns(BaseEstimator):
             self.words._fit_parts(reduce, self._tokens)
         else:
             self.words._fit_tokens(self._tokens(whole))
-        counts, words = reduce(_add_marks, self._count_marks), self._single_words()
+        words = self._single_words()
+        counts, n_rows = np.split(reduce(sum, partial(self._count_rows, words)), [len(MARKS)])
         self.mark_counts_ = np.where((counts >= MIN_ROWS) & (counts < self.words.n_documents_), counts, 0.0)
         uses = self.words.document_counts_[: len(words)]
         ngrams = Words()
         found = ngrams.character_ngrams(_spelt_out(words, uses > 0), NGRAM, True)
         holders = _as_matrix(*found, len(ngrams)).T
         order = np.argsort(uses)
-        beyond = uses[order][np.cumsum((uses * np.diff(found[1]))[order]) > NGRAM_ENTRIES]
+        beyond = uses[order][np.cumsum((n_rows * np.diff(found[1]))[order]) > NGRAM_ENTRIES]
         self.common_ = int(beyond[0]) if len(beyond) else self.words.n_documents_ + 1
         counts = holders @ np.where(uses < self.common_, uses, 0).astype(float)
         kept = np.flatnonzero((holders.sum(axis=1) >= 2) & (counts > 0))

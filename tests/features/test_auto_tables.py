@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from llpfast import AutoFeatures, Bags, load, save
-from llpfast.features import table as table_module
+from llpfast.features import levels as levels_module
 from llpfast.io.store import build_store
 
 
@@ -75,7 +75,7 @@ def test_outliers_and_rare_flags_stay_bounded():
 
 
 def test_many_levels_get_their_own_group_up_to_a_limit(monkeypatch):
-    monkeypatch.setattr(table_module, "MAX_LEVELS", 150)
+    monkeypatch.setattr(levels_module, "MAX_LEVELS", 150)
     levels = np.repeat(np.arange(200), 5 + (np.arange(200) >= 50))
     features = AutoFeatures().fit(pd.DataFrame({"town": [f"t{i}" for i in levels], "even": levels % 2 == 0}))
     assert features.groups[-1] == ("categories: town", 1, 151)
@@ -85,10 +85,11 @@ def test_many_levels_get_their_own_group_up_to_a_limit(monkeypatch):
 def test_the_file_holds_no_ones_own_cell(table, tmp_path):
     contacts = ["jo@example.org", "+44 20 7946 0958", "rarity", "common", "usual"]
     rows = table.assign(contact=np.repeat(contacts, [20, 20, 2, 179, 179]))
+    rows = pd.concat([rows, *[rows[:1].assign(contact="copied")] * 30]).assign(id=np.arange(430))
     features = AutoFeatures().fit(rows)
     save(features, tmp_path / "model.llp")
     content = (tmp_path / "model.llp").read_bytes()
-    assert [contact for contact in contacts if contact.encode() in content] == ["common", "usual"]
+    assert [contact for contact in [*contacts, "copied"] if contact.encode() in content] == ["common", "usual"]
     assert not any(value.tobytes() in content for value in table["income"].to_numpy())
     assert (load(tmp_path / "model.llp").transform(rows) != features.transform(rows)).nnz == 0
 

@@ -17,7 +17,7 @@ from llpfast.features.blocks import is_strings, side_by_side
 from llpfast.features.embeddings import EmbeddingColumns, Vectors, read_vectors
 from llpfast.features.encoder import Encoder
 from llpfast.features.frame import Frame
-from llpfast.features.survey import Sample
+from llpfast.features.survey import MIN_ROWS, Sample
 from llpfast.features.table import TableColumns
 from llpfast.features.text import TextColumns
 from llpfast.text import TextFeatures
@@ -244,7 +244,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not used:
             raise no_terms or ValueError(
                 f"No column of X tells its {sample.n_rows:,} rows apart: {list(kinds)[:20]} are ids, constant, or "
-                "categories whose levels are too rare. Pass other columns or more rows, or name `text_columns`."
+                f"in fewer than {MIN_ROWS} rows a level. Pass other columns or more rows, or name `text_columns`."
             )
         self.fingerprint_ = None if encoder is None else encoder.identify()
         self.named_ = sample.named

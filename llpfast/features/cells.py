@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from llpfast.features.frame import STRING, blank_to_null, is_list, is_number, is_string
 
 NUMERIC = ("number", "date")  # how the kinds that `read_numbers` takes begin
-NUMERAL = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# With a spreadsheet's signs. A comma is read only between thousands.
+NUMERAL = r"^[-+]?[$€£¥]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?( ?[%€])?$"
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -52,7 +53,7 @@ def read_numbers(cells: pa.Array, kind: str, name: str) -> np.ndarray:
             )
         cells = pc.if_else(readable, cells, pa.scalar(None, STRING))
         if not wants_dates:
-            return _floats(cells)
+            return _floats(pc.replace_substring_regex(cells, "[$€£¥,% ]", ""))
         cells = pa.array(pd.to_datetime(cells.to_pandas(), format="ISO8601", utc=True, errors="coerce"))
     if pa.types.is_temporal(cells.type) and not pa.types.is_interval(cells.type) and wants_dates:
         return _seconds(cells)

@@ -30,6 +30,8 @@ def list_type(rows: Iterable[Any]) -> pa.DataType | None:
 
 def _columns_of(X: Any) -> tuple[list[Any], list[Any], bool]:
     """The names, the columns, and whether the names are the user's."""
+    if isinstance(X, np.ndarray):
+        X = pd.DataFrame(X) if X.dtype.names else np.asarray(X)
     if isinstance(X, pd.DataFrame):
         return list(X.columns), [column for _, column in X.items()], True
     if isinstance(X, pa.Table | pa.RecordBatch):
@@ -71,6 +73,8 @@ class Frame:
 
     def match(self, used: Sequence[str], given: Sequence[str], named: bool) -> None:
         """Check for the `used` columns. Where either side has no names, take the `given` ones by position."""
+        if self.is_plain and not self.n_rows:
+            self.columns = dict.fromkeys(given, pa.nulls(0))
         missing = [name for name in used if name not in self.columns]
         if not (self.named and named) and (missing or not self.named):
             names = next((names for names in (given, used) if len(names) == len(self.columns)), None)
@@ -102,6 +106,8 @@ def _as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
         return column
     if hasattr(type(column), "to_arrow"):  # Polars
         return column.to_arrow()
+    if isinstance(getattr(column, "dtype", None), pd.PeriodDtype):
+        column = column.dt.to_timestamp()
     if isinstance(getattr(column, "dtype", None), pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":

@@ -93,7 +93,8 @@ class Sample:
         if all(kind in (pa.uuid(), pa.binary(16)) for kind in types):
             return "unused"
         if any(map(pa.types.is_dictionary, types)):
-            return "category"
+            of_strings = all(pa.types.is_dictionary(kind) and is_string(kind.value_type) for kind in types)
+            return "text" if of_strings and self._kind_of_strings(name, pieces) == "text" else "category"
         if all(map(is_number, types)):
             return "unused" if self._is_id(name, self.numbers(name, "number")) else "number"
         if all(pa.types.is_temporal(kind) and not pa.types.is_interval(kind) for kind in types):
@@ -103,20 +104,22 @@ class Sample:
                 f"Column {name!r} has the type {types[0]}. Drop it, or convert it to numbers, dates, text, "
                 "or lists of texts or numbers."
             )
-        return self._kind_of_strings(name, pa.concat_arrays(list(map(blank_to_null, pieces))).drop_null())
+        return self._kind_of_strings(name, pieces)
 
-    def _kind_of_strings(self, name: str, cells: pa.Array) -> str:
+    def _kind_of_strings(self, name: str, pieces: list[pa.Array]) -> str:
+        cells = pa.concat_arrays(list(map(blank_to_null, pieces))).drop_null()
+
         def share(pattern: str) -> float:
             return pc.match_substring_regex(cells, pattern).true_count / len(cells)
 
         levels, positions = read_levels(cells, name)
-        # A few levels are a category however they are written, and so are codes with leading zeros.
+        # A few levels are a category however they are written.
         if len(levels) <= 2 * MIN_ROWS and len(cells) >= 2 * (len(levels) - 1):
             return "category"
         first = cells[:1000]
         if share(ISO_DATE) > 0.9:
             return "date as text"
-        if share(NUMERAL) > 0.9 and not share(r"^0\d"):
+        if share(NUMERAL) > 0.9 and not share(r"^0\d"):  # leading zeros mark codes
             return "unused" if self._is_id(name, self.numbers(name, "number as text")) else "number as text"
         repeated = np.mean(np.bincount(positions)[positions] >= MIN_ROWS)
         n_words = pc.mean(pc.count_substring_regex(pc.utf8_slice_codeunits(first, 0, 100), _WORD)).as_py()

@@ -43,7 +43,7 @@ def find_knots(values: np.ndarray) -> np.ndarray:
     shared = np.searchsorted(ordered, middles, "right") - np.searchsorted(ordered, middles) >= MIN_ROWS
     knots = np.unique(np.where(shared, middles, np.sum(windows / width, axis=1)))
     ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * n)
-    if len(knots) < 2 or ranks[0] == ranks[-1]:
+    if len(knots) < 2 or ranks[0] == ranks[-1] or np.diff(knots).min() < 1e-300:
         return np.empty((3, 0))
     scores = ndtri(np.clip(ranks, 0.5 / n, 1 - 0.5 / n))
     seen = np.interp(ordered, knots, scores)

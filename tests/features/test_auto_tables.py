@@ -1,3 +1,5 @@
+import uuid
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -153,3 +155,24 @@ def test_followed_accounts_join_the_words():
         "hi",
     ]
     assert AutoFeatures(follows_column="follows").fit_transform(rows[["follows"]]).toarray().tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (lambda i: f"${i * 1234.5:,.2f}", "number as text"),
+        (lambda i: f"{i / 3:.1f}%" if i % 20 else "n/a", "number as text"),
+        (lambda i: f"0{i % 15}123", "category"),
+        (lambda i: pd.Period("2020-01") + i, "date"),
+        (lambda i: uuid.UUID(int=i), "unused"),
+        (lambda i: f"user{i}", "unused"),
+        (lambda i: [1, "other"][i % 2], "category"),
+        (lambda i: f"a{i % 7} and b{i % 11}", "text"),
+    ],
+)
+def test_cells_as_people_write_them(write, kind):
+    rows = pd.DataFrame({"x": np.sqrt(np.arange(100)), "cells": list(map(write, range(100)))})
+    features = AutoFeatures().fit(rows)
+    assert features.kinds_["cells"] == kind
+    if kind == "number as text":
+        assert np.all(np.diff(features.transform(rows.iloc[[11, 55, 91]]).toarray()[:, 1]) > 0)

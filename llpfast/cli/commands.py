@@ -38,20 +38,33 @@ def _fit(args: Namespace) -> Any:
 
 
 def _predict(args: Namespace) -> Any:
-    return io.predict(args.model, args.posts, args.output, keep=args.keep, **_reading(args))
+    return io.predict(args.model, args.posts, args.output, keep=args.keep, explain=args.explain, **_reading(args))
 
 
 def _share(args: Namespace) -> Any:
-    options = {"calibration": args.calibration, "label": args.label, "level": args.level}
-    return io.share(args.model, args.posts, **options, **_reading(args))
+    return io.share(args.model, args.posts, calibration=args.calibration, sample=args.sample, **_answering(args))
 
 
-COMMANDS = {"check": lambda args: io.check(_inputs(args)), "fit": _fit, "predict": _predict, "share": _share}
+def _evaluate(args: Namespace) -> Any:
+    return io.evaluate(args.model, args.posts, labels=args.labels, **_answering(args))
+
+
+COMMANDS = {
+    "check": lambda args: io.check(_inputs(args)),
+    "fit": _fit,
+    "predict": _predict,
+    "share": _share,
+    "evaluate": _evaluate,
+}
 
 
 def _reading(args: Namespace) -> dict[str, Any]:
     reader = io.Reader(args.encoding, args.decimal, quotes=not args.no_quotes, progress=True)
     return {"text": args.text, "features": args.features, "user": args.user, "reader": reader}
+
+
+def _answering(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("label", "by", "level", "output")} | _reading(args)
 
 
 def _inputs(args: Namespace) -> io.Inputs:
@@ -64,6 +77,7 @@ def _inputs(args: Namespace) -> io.Inputs:
         class_shares=args.class_shares,
         mask=args.mask,
         mask_keys=not args.keep_keys,
+        crosstab=getattr(args, "crosstab", None),
         **_reading(args),
     )
 

@@ -62,20 +62,28 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     _add_new_posts(predict)
     predict.add_argument("-o", "--output", required=True, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet")
     _add_columns_flag(predict, "--keep", "columns to copy to the output, such as an id")
+    predict.add_argument("--explain", type=int, default=0, metavar="N", help="add each row's N strongest terms")
 
     share = command(
         "share", "estimate a group's class shares, with intervals", usage="%(prog)s MODEL POSTS... [options]"
     )
     _add_new_posts(share)
-    share.add_argument(
-        "--calibration",
-        metavar="FILE",
-        help="labels for some of these users, or labelled rows with their own text; 50 are useful",
+    labels = share.add_mutually_exclusive_group()
+    labels.add_argument(
+        "--sample", metavar="FILE", help="labels for rows drawn at random from POSTS; they make the intervals valid"
     )
-    share.add_argument("--label", metavar="COL", help="the column of labels: in --calibration, or else in POSTS")
-    share.add_argument("--level", type=float, default=0.9, help="the intervals' coverage (default: %(default)s)")
+    labels.add_argument(
+        "--calibration", metavar="FILE", help="labels from anywhere: for some of these users, or with their own text"
+    )
+    _add_answer_flags(share, "the column of labels: in --sample or --calibration, or else in POSTS")
 
-    for subparser in (check, fit, predict, share):
+    usage = "%(prog)s MODEL POSTS... [options]"
+    evaluate = command("evaluate", "score a model on labelled rows that it was not trained on", usage=usage)
+    _add_new_posts(evaluate)
+    evaluate.add_argument("--labels", metavar="FILE", help="labels by user, if POSTS does not hold them")
+    _add_answer_flags(evaluate, "the column of labels (default: label)")
+
+    for subparser in (check, fit, predict, share, evaluate):
         _add_common_flags(subparser)
     return parser, commands.choices
 
@@ -121,6 +129,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     outputs = parser.add_argument_group("outputs")
     outputs.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     outputs.add_argument("--report", metavar="FILE", help="an HTML page of the evidence for the model")
+    outputs.add_argument("--crosstab", metavar="COL", help="print the class shares for each value of this column")
     model = parser.add_argument_group("the model (the default tunes itself)")
     model.add_argument("--encoder", metavar="NAME", help="add the embeddings of this sentence-transformers model")
     model.add_argument("--model", metavar="NAME", help="one of Ardehaly and Culotta's, such as LR, LRBFC or Ridge")
@@ -137,6 +146,13 @@ def _add_new_posts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS_HELP)
     columns = parser.add_argument_group("columns of the posts, if not named as in training")
     _add_content_flags(columns, "each row has all of a person's text")
+
+
+def _add_answer_flags(parser: argparse.ArgumentParser, label: str) -> None:
+    parser.add_argument("--label", metavar="COL", help=label)
+    parser.add_argument("--by", metavar="COL", help="answer for each value of this column")
+    parser.add_argument("--level", type=float, default=0.9, help="the intervals' coverage (default: %(default)s)")
+    parser.add_argument("-o", "--output", metavar="FILE", help="also write the table: .csv, .tsv, .jsonl or .parquet")
 
 
 def _add_common_flags(parser: argparse.ArgumentParser) -> None:

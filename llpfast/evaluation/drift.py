@@ -16,7 +16,7 @@ from llpfast.models.reference import Reference, count_values, precision_of, squa
 _SIZE_RATIO = 4  # of the values in a row, beyond which rows are of another kind
 _LEAST_SPREAD = 0.2  # of the probabilities about the training shares, as a part of that in training
 _FAR = 3  # standard deviations of a column
-_ENOUGH_ROWS = 30
+ENOUGH_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ def measure_drift(reference: Reference, probabilities: np.ndarray, moments: Mome
             f"{reference.values_per_row:,.0f}. Single posts against people's pooled posts do that, and so does "
             "another language"
         )
-    elif n_rows >= _ENOUGH_ROWS and spread < _LEAST_SPREAD * np.trace(reference.covariance):
+    elif n_rows >= ENOUGH_ROWS and spread < _LEAST_SPREAD * np.trace(reference.covariance):
         unlike = "the model tells them apart far less than it did the training rows, which it may have memorised"
-    elif n_rows >= _ENOUGH_ROWS and not moments.is_sparse and _out_of_range(reference, means, squares):
+    elif n_rows >= ENOUGH_ROWS and not moments.is_sparse and _out_of_range(reference, means, squares):
         unlike = "a column lies far outside its range in training, as if its unit had changed"
     return Drift(float(by_class), float(max(distances.max() - chance, 0)), unlike)
 

@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from llpfast.evaluation.drift import Drift, Moments, measure_drift
+from llpfast.evaluation.drift import ENOUGH_ROWS, Drift, Moments, measure_drift
 from llpfast.evaluation.pipelines import classifier_of
 from llpfast.evaluation.rows import Scored, score_rows
 from llpfast.models.reference import reference_of
+
+# Calling this many rows by one class is suspect, if the class was at most that common in training.
+_ONE_SIDED, _USUALLY_MIXED = 0.98, 0.7
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,22 @@ class Tally:
             found.append(Group(own, known[rows], drift, sampled[drawn], labels[drawn]))
         return found
 
+    def notice(self) -> str:
+        """Say why the first group looks unlike the training rows; empty if there is no such sign."""
+        group = self.groups()[0]
+        if self.reference is None or group.drift is None:
+            return ""
+        called = np.bincount(group.probabilities[group.known].argmax(axis=1))
+        share, usual = called.max() / called.sum(), self.reference.mean_probabilities[called.argmax()]
+        if group.drift.unlike or called.sum() < ENOUGH_ROWS or share < _ONE_SIDED or usual > _USUALLY_MIXED:
+            return group.drift.notice
+        name = classifier_of(self.model).classes_[called.argmax()]
+        return (
+            f"These rows look unlike the training rows: {share:.0%} are called '{name}', which was {usual:.0%} of "
+            "those. Unless you picked them so, the model does not carry over."
+        )
+
 
 def drift_notice(model: Any, X: Any) -> str:
     """Say why the rows of `X` look unlike those that the model was trained on; empty if there is no such sign."""
-    drift = Tally(model).add(score_rows(model, X)).groups()[0].drift
-    return drift.notice if drift else ""
+    return Tally(model).add(score_rows(model, X)).notice()

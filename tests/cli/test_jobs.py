@@ -46,7 +46,7 @@ def test_streaming_changes_no_prediction(run, new_people, monkeypatch):
 def test_fit_prints_the_join_and_the_verdict_and_writes_a_report(run):
     printed = run(f"{FIT} -o m.llp --model lrbfc --max-iter 12 --report r.html").out
     assert printed.index("20 bags hold 600 of 600 rows") < printed.index("The bags carry signal")
-    assert "not accuracy on individuals" in printed
+    assert "not confirmed that it classifies individuals" in printed
     page = Path("r.html").read_text(encoding="utf-8")
     assert "20 bags hold 600 of 600 rows" in page
     assert "--model lrbfc --max-iter 12" in page

@@ -48,6 +48,8 @@ class Inputs:
         Columns of the posts, such as the authors' names, whose words the model must not learn.
     mask_keys : bool
         Keep the model from learning the names of `Groups`' bags, such as states.
+    crosstab : str, optional
+        A column of the posts, by whose values `fit` tabulates the classes.
     reader : Reader
     """
 
@@ -63,6 +65,7 @@ class Inputs:
     class_shares: Mapping[str, float] | None = None
     mask: Sequence[str] = ()
     mask_keys: bool = True
+    crosstab: str | None = None
     reader: Reader = field(default_factory=Reader)
 
     def __post_init__(self) -> None:
@@ -70,6 +73,8 @@ class Inputs:
             raise ValueError("Name the column of text with `text`, or other columns with `features`.")
         if not (self.sources or self.labels or self.label or self.keywords):
             raise ValueError("There is nothing to learn from. Use `Groups` with `proportions`, `labels` or `keywords`.")
+        if self.crosstab and not self.sources:
+            raise ValueError("`crosstab` needs bags. Add `Groups` with `proportions`, or use `share` with `by`.")
         if self.keywords and not self.text:
             raise ValueError("`keywords` are looked for in the text, so they need `text`.")
 
@@ -234,7 +239,7 @@ def _read_rows(inputs: Inputs, read: Callable[..., Posts], kind: str | None) -> 
     in_own_file = inputs.labels is not None and find_files(inputs.labels) != find_files(inputs.posts)
     if inputs.labels is not None and not in_own_file:
         label = label or labelling.LABEL_NAMES[0]
-    keys = [name for source in inputs.sources for name in source.keys]
+    keys = [name for source in inputs.sources for name in source.keys] + ([inputs.crosstab] if inputs.crosstab else [])
     columns = Columns(
         text=inputs.text,
         features=inputs.features,

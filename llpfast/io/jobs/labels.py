@@ -16,10 +16,10 @@ from llpfast.io.tables.reader import Reader
 LABEL_NAMES = ("label", "class")
 
 
-def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Reader) -> Posts:
+def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Reader, by: str | None = None) -> Posts:
     """Read a file of labels, whose rows name a user, hold text or features of their own, or both.
 
-    The labels are the only column of the result's `details`.
+    The result's `details` has the column "label", and "group" if the file has the column `by`.
     """
     names = [label] if label else list(LABEL_NAMES)
     head = reader.first_batch(paths, [*names, *columns.content, *([columns.user] if columns.user else [])])
@@ -32,11 +32,12 @@ def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Rea
             f"{head.path} must say what is labelled. It needs {examples(columns.content)} as in the {columns.noun}, or "
             f"{way}; it has {examples(head.columns)}."
         )
-    content = vars(replace(columns, user=user, keys=[label], places=())) if has_content else {}
-    labelled = read_posts(paths, reader=reader, **(content or {"user": user, "keys": [label]}))
+    keys = {"label": label} | ({"group": by} if by and by in head else {})
+    own = replace(columns, places=(), per=None) if has_content else Columns()
+    labelled = read_posts(paths, reader=reader, **vars(replace(own, user=user, keys=list(keys.values()))))
     check_labels(labelled, label, head.path)
     labelled = labelled.take(np.flatnonzero(labelled.details[label] != ""))
-    return replace(labelled, details=labelled.details.set_axis(["label"], axis=1))
+    return replace(labelled, details=pd.DataFrame({name: labelled.details[key] for name, key in keys.items()}))
 
 
 def check_labels(posts: Posts, label: str, path: object) -> None:

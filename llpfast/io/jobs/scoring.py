@@ -1,44 +1,49 @@
-"""Apply a model file to new files: a prediction for each row, or the class shares of them all."""
+"""Apply a model file to new files: a prediction for each row."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from llpfast.bags.keys import match_keys
 from llpfast.core.terminal import printable
-from llpfast.evaluation import ShareEstimate, share_from_probabilities
-from llpfast.evaluation.pipelines import steps_of
-from llpfast.features import AutoFeatures
-from llpfast.io.jobs.labels import add_labelled, as_classes, read_labelled
-from llpfast.io.model_file import load, read_metadata
+from llpfast.evaluation.explanations import explain_scored
+from llpfast.evaluation.rows import Scored, score_rows
+from llpfast.evaluation.tally import Tally
+from llpfast.io.jobs.loading import load_for
 from llpfast.io.tables.atomic import PathLike, check_output
 from llpfast.io.tables.columns import listing
-from llpfast.io.tables.files import Paths, as_list, find_files
-from llpfast.io.tables.posts import Columns, Posts, stream_posts
+from llpfast.io.tables.files import Paths, find_files
+from llpfast.io.tables.posts import stream_posts
 from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.table import TEXT
 from llpfast.io.tables.writer import write_batches
 
+_ROWS_TO_COMPARE = 50_000  # with the training rows
+
 
 @dataclass(frozen=True)
 class Predicted:
-    """What `predict` returns: the posts read, and the number of rows that each class was given."""
+    """What `predict` returns: the posts read, and the rows given each class, or none since nothing was known."""
 
     n_posts: int
     counts: dict[str, int]
     noun: str = "posts"
+    n_unknown: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values."""
-        return {"posts": self.n_posts, "rows": sum(self.counts.values()), "predictions": self.counts}
+        rows = sum(self.counts.values()) + self.n_unknown
+        return {"posts": self.n_posts, "rows": rows, "predictions": self.counts, "unknown": self.n_unknown}
 
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
+        unknown = f"Rows left without a prediction, since the model knows nothing in them: {self.n_unknown:,}.\n"
         return printable(
             f"Predicted {sum(self.counts.values()):,} rows from {self.n_posts:,} {self.noun}: {counts}.\n"
+            f"{unknown if self.n_unknown else ''}"
             "Neither these counts nor mean probabilities estimate the group's shares: `share` does."
         )
 
@@ -49,6 +54,7 @@ def predict(
     output: PathLike,
     *,
     keep: Sequence[str] = (),
+    explain: int = 0,
     reader: Reader | None = None,
     **columns: Any,
 ) -> Predicted:
@@ -61,132 +67,58 @@ def predict(
     posts : path-like or sequence of them
     output : path-like
         CSV, TSV, JSON Lines or Parquet, with the user and their number of posts if there is one, the kept
-        columns, ``prediction``, and ``p_<class>`` for each class.
+        columns, ``prediction``, and ``p_<class>`` for each class. ``prediction`` is empty where the model knows
+        nothing in a row.
     keep : sequence of str
         Columns of the posts to copy to the output, such as an id.
+    explain : int
+        Add the column ``explanation``, with up to this many terms that weighed most toward each prediction.
     reader : Reader, optional
     **columns
         `text`, `features` or `user`, where they are not named as in training. ``user=False`` says that
         each row already holds all of a person's text.
     """
     reader = reader or Reader()
+    if explain < 0:
+        raise ValueError(f"`explain` is a number of terms, such as 5; got {explain}.")
     check_output(output, [model, *find_files(posts)])
-    estimator, wanted = _load(model, posts, reader, **columns)
+    estimator, wanted = load_for(model, posts, reader, **columns)
     classes = [str(name) for name in estimator.classes_]
     wanted = replace(wanted, keys=[name for name in keep if name != wanted.user])
-    added = ["n_posts"] * bool(wanted.user), ["prediction", *(f"p_{name}" for name in classes)]
+    added = (
+        ["n_posts"] * bool(wanted.user),
+        ["prediction", *(f"p_{name}" for name in classes), *["explanation"] * bool(explain)],
+    )
     names = [*([wanted.user] if wanted.user else []), *added[0], *wanted.keys, *added[1]]
     if len(set(names)) < len(names):
         raise ValueError(f"The output would have two columns of one name: {listing(names)}. Rename or drop one.")
-    counts, n_posts = np.zeros(len(classes), int), []
+    counts, n_posts, tally = np.zeros(1 + len(classes), int), [], Tally(estimator)
 
     def batches() -> Iterator[pa.Table]:
-        for part, probabilities in _score(estimator, posts, wanted, reader):
-            best = probabilities.argmax(axis=1)
-            counts[:] += np.bincount(best, minlength=len(classes))
+        for part in stream_posts(posts, reader=reader, **vars(wanted)):
+            scored = score_rows(estimator, part.X)
+            if counts.sum() < _ROWS_TO_COMPARE:
+                tally.add(scored)
+            best = np.where(scored.known, scored.probabilities.argmax(axis=1), len(classes))
+            counts[:] += np.bincount(best, minlength=len(counts))
             n_posts.append(int(part.n_posts.sum()))
             people = [] if part.users is None else [part.users, part.n_posts]
             kept = [part.details[name] for name in wanted.keys]
-            yield pa.table([*people, *kept, pa.array(classes, TEXT).take(best), *probabilities.T], names=names)
+            reasons = [_explanations(estimator, part.X, scored, explain)] if explain else []
+            called = pa.array([*classes, None], TEXT).take(best)
+            yield pa.table([*people, *kept, called, *scored.probabilities.T, *reasons], names=names)
 
     write_batches(output, batches(), find_files(posts))
-    return Predicted(sum(n_posts), dict(zip(classes, counts.tolist(), strict=True)), wanted.noun)
+    if notice := tally.notice():
+        reader.note(notice)
+    *called, n_unknown = counts.tolist()
+    return Predicted(sum(n_posts), dict(zip(classes, called, strict=True)), wanted.noun, n_unknown)
 
 
-def share(
-    model: PathLike,
-    posts: Paths,
-    *,
-    calibration: Paths | None = None,
-    label: str | None = None,
-    level: float = 0.9,
-    reader: Reader | None = None,
-    **columns: Any,
-) -> ShareEstimate:
-    """Estimate the class shares of the people, or the posts, in some files. See `estimate_share`.
-
-    Parameters
-    ----------
-    model, posts, reader, **columns
-        As for `predict`.
-    calibration : path-like, optional
-        Labels that the model was not trained on: for users in `posts`, or with text or features of their own.
-    label : str, optional
-        The column of those labels, "label" by default.
-    level : float
-        The intervals' coverage.
-    """
-    reader = reader or Reader()
-    if label and calibration is None:
-        calibration = posts
-    estimator, wanted = _load(model, posts, reader, **columns)
-    labelled = None if calibration is None else read_labelled(calibration, label, wanted, reader)
-    probabilities, found = [], []
-    for part, own in _score(estimator, posts, wanted, reader):
-        probabilities.append(own)
-        if labelled is not None and labelled.X is None:
-            found.append(part.take(match_keys(part.users, labelled.users).positions >= 0))
-    pair = None
-    if labelled is not None:
-        rows, labels = labelled, labelled.details["label"]
-        if found:
-            rows, labels = add_labelled(found[0].extended(found[1:]), labelled, calibration, reader)
-        pair = rows.X, as_classes(labels, list(estimator.classes_), as_list(calibration or [])[0])
-    return share_from_probabilities(estimator, np.concatenate(probabilities), pair, level=level)
-
-
-def _load(
-    path: PathLike,
-    posts: Paths,
-    reader: Reader,
-    text: str | None = None,
-    features: Sequence[str] = (),
-    user: str | Literal[False] | None = None,
-) -> tuple[Any, Columns]:
-    """The model, and the columns that it reads: those it was trained on, unless others are named."""
-    model, trained = load(path), read_metadata(path)
-    if trained.get("status") in ("no signal", "collapsed"):
-        reader.note(f"Do not rely on these results: the verdict on {path} in training was {trained['status']!r}.")
-    noun = "rows" if trained.get("features") and not trained.get("text") else "posts"
-    if user and trained.get("user", True) is None:
-        raise ValueError(
-            f"{path} was trained on single {noun}, and would misjudge a person's pooled {noun}. "
-            "Fit it again with `user`, or predict each one and copy the user with `keep`."
-        )
-    if "text" in trained and ((text and not trained["text"]) or (features and not trained.get("features"))):
-        raise ValueError(f"{path} reads only {'`text`' if trained['text'] else '`features`'}, as it did in training.")
-    own, person = _trained_columns(model, trained), trained.get("user") if user is None else user or None
-    columns = replace(own, text=text or own.text, user=person)
-    if features:
-        columns = replace(columns, features=features, kinds={}).expanded(posts, reader, "complete")
-    if not columns.content:
-        raise ValueError(f"{path} does not record which columns it reads. Pass `text` or `features`.")
-    if own.features:
-        if len(columns.content) != len(own.content):
-            raise ValueError(f"{path} reads {listing(own.content)}. Give `features` a column for each.")
-        # Columns of other names stand for the model's in their order.
-        others = (name for name in columns.features if name not in own.features)
-        kinds = {name if name in columns.features else next(others): own.kinds[name] for name in own.features}
-        columns = replace(columns, features=list(kinds), kinds=kinds, called=own.content)
-    if person and user is None and person not in (head := reader.first_batch(posts, columns.names)):
-        raise ValueError(
-            f"{path} judges people by all their {noun}, but {head.path} has no column {person!r}. Pass one of "
-            f"{listing(head.columns)} as `user`, or `user=False` if each row is a whole person."
-        )
-    return model, columns
-
-
-def _trained_columns(model: Any, trained: dict[str, Any]) -> Columns:
-    """What a model file says of its columns. One that `fit` did not write may still know their names and kinds."""
-    first = steps_of(model)[0]
-    if "features" not in trained and isinstance(first, AutoFeatures) and first.named_:
-        kinds = {name: kind.split()[0] for name, kind in first.kinds_.items() if kind != "unused"}
-        return Columns(features=list(kinds), kinds=kinds, markup=False)
-    names = list(trained.get("features") or getattr(model, "feature_names_in_", ()))
-    kinds = {name: dict(trained.get("kinds", {})).get(name, "complete") for name in names}
-    return Columns(trained.get("text"), names, kinds=kinds, markup=bool(trained.get("markup")))
-
-
-def _score(model: Any, paths: Paths, columns: Columns, reader: Reader) -> Iterator[tuple[Posts, np.ndarray]]:
-    for part in stream_posts(paths, reader=reader, **vars(columns)):
-        yield part, model.predict_proba(part.X)
+def _explanations(model: Any, X: Any, scored: Scored, n: int) -> pa.Array:
+    """Each row's terms, as in "puppy (1.2); leash (0.41)"."""
+    table = explain_scored(model, X, scored, n).dropna(subset="term")
+    texts = [f"{term} ({value:.2g})" for term, value in zip(table["term"], table["contribution"], strict=True)]
+    starts = np.searchsorted(table["row"], np.arange(len(scored.known) + 1))
+    joined = pc.binary_join(pa.LargeListArray.from_arrays(starts, pa.array(texts, TEXT)), pa.scalar("; ", TEXT))
+    return pc.if_else(scored.known, joined, pa.scalar("nothing known", TEXT))

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 from llpfast.core.progress import show_progress
 from llpfast.core.terminal import printable
-from llpfast.evaluation import Validation, render_report, strongest_terms, validate
+from llpfast.evaluation import Validation, crosstab, render_report, strongest_terms, validate
+from llpfast.evaluation.crosstabs import check_table_size
 from llpfast.evaluation.pipelines import steps_of
 from llpfast.features import AutoFeatures
 from llpfast.io.jobs.joining import Inputs, Joined, check
+from llpfast.io.jobs.tabulated import Subgroups, Tabulated
 from llpfast.io.model_file import save
 from llpfast.io.store import build_store, checkpoint, spool_posts
 from llpfast.io.store.folders import own_path
@@ -46,11 +49,14 @@ class Fitted:
     joined : Joined
     validation : Validation or None
         None if there were only keywords, and so nothing to hold out.
+    crosstab : Tabulated or None
+        The classes by the values of ``inputs.crosstab``.
     """
 
     model: Any
     joined: Joined
     validation: Validation | None
+    crosstab: Tabulated | None = None
 
     def strongest_terms(self) -> dict[str, list[str]]:
         terms = strongest_terms(self.model, N_TERMS)
@@ -59,16 +65,16 @@ class Fitted:
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values."""
         validation = self.validation and self.validation.to_dict()
-        return {"join": self.joined.to_dict(), "validation": validation, "terms": self.strongest_terms()}
+        summary = {"join": self.joined.to_dict(), "validation": validation, "terms": self.strongest_terms()}
+        return summary | ({"crosstab": self.crosstab.to_dict()["table"]} if self.crosstab else {})
 
     def __repr__(self) -> str:
         verdict = self.validation or "Untested: keywords alone leave nothing to hold out. Add bags or labels."
         terms = [f"  {name}: {', '.join(own)}" for name, own in self.strongest_terms().items()]
         is_text = self.joined.posts.columns.text
         heading = "Strongest terms (`mask` keeps people's names out):" if is_text else "Strongest features:"
-        caveat = "  Error on bags is not accuracy on individuals, which only labels can measure."
-        grouped = self.joined.bags is not None and not self.joined.bags.is_label.all()
-        return printable("\n".join([str(verdict), *[caveat] * grouped, heading, *terms]))
+        advice = [f"Next: {self.validation.next_steps[0]}"] if self.validation else []
+        return printable("\n".join([str(verdict), heading, *terms, *map(str, filter(None, [self.crosstab])), *advice]))
 
 
 def fit(
@@ -132,13 +138,19 @@ def fit(
         joined = replace(joined, bags=joined.bags.replace(weights=balanced_weights(joined.bags)))
     if on_joined:
         on_joined(joined)
+    by = None
+    if inputs.crosstab:
+        by = Subgroups().of(joined.posts.details[inputs.crosstab])
+        check_table_size(len(by.categories), len(joined.classes))
 
     columns = joined.posts.columns
     bars = show_progress(disable=None) if inputs.reader.progress else nullcontext()
     with bars, nullcontext() if work_dir is None else checkpoint(work_dir) as journal:
-        fitted = _train(estimator, joined, place, own_path(work_dir, "embeddings") if encoder and work_dir else None)
+        cache = own_path(work_dir, "embeddings") if encoder and work_dir else None
+        fitted = _train(estimator, joined, place, cache, by)
         remembered = {name: getattr(columns, name) for name in ("text", "user", "kinds", "markup")}
         remembered |= {"features": list(columns.features), "status": fitted.validation and fitted.validation.status}
+        remembered["individuals"] = fitted.validation and fitted.validation.individuals.status
         save(fitted.model, output, remembered, inputs=files)
     kinds = getattr(steps_of(fitted.model)[0], "kinds_", {})
     if unused := [name for name in columns.features if kinds.get(name) == "unused"]:
@@ -150,7 +162,9 @@ def fit(
         how = {"command": hide(command)} if command else {"inputs": hide(repr(inputs))}
         how["files"] = ", ".join(f"{file.name} ({file.stat().st_size:,} bytes)" for file in files[:20])
         join = wording(hide("\n".join([joined.summary(public=True), *inputs.reader.notes])))
-        page = render_report(fitted.validation, join=join, settings=how)
+        page = render_report(
+            fitted.validation, join=join, settings=how, shares=fitted.crosstab and fitted.crosstab.table
+        )
         with atomic_output(report, files) as partial_report:
             partial_report.write_text(page, encoding="utf-8")
     return fitted
@@ -192,7 +206,9 @@ def _estimator(
     return make_pipeline(AutoFeatures(encoder), LLPClassifier().set_params(**settings))
 
 
-def _train(estimator: Any, joined: Joined, place: Callable[..., Any] | None, cache: Path | None) -> Fitted:
+def _train(
+    estimator: Any, joined: Joined, place: Callable[..., Any] | None, cache: Path | None, by: pd.Categorical | None
+) -> Fitted:
     if joined.class_shares:
         steps_of(estimator)[-1].set_params(class_shares=joined.class_shares)
     X, columns = joined.posts.X, joined.posts.columns
@@ -204,27 +220,23 @@ def _train(estimator: Any, joined: Joined, place: Callable[..., Any] | None, cac
     if categories := [name for name, kind in columns.kinds.items() if kind in ("category", "code")]:
         X = X.astype(dict.fromkeys(categories, "category"))
     extra = {} if joined.keywords is None else {"rationales": joined.keywords.drop(columns="rows")}
-    validation = None
     if joined.bags is None:
-        model = estimator.fit(X, None, **extra)
-    else:
-        validation = (
-            _validate_placed(estimator, X, joined, place) if place else validate(estimator, X, joined.bags, **extra)
-        )
-        model = validation.model
-    _set_features(model, cache=None)
-    return Fitted(model, joined, validation)
-
-
-def _validate_placed(estimator: Any, rows: Any, joined: Joined, place: Callable[..., Any]) -> Validation:
-    """Validate on features that are out of memory, and give the model its way from the posts to them."""
+        return Fitted(estimator.fit(X, None, **extra), joined, None)
     *features, classifier = steps_of(estimator)
-    X = place(rows, features[0] if features else None)
-    validation = validate(classifier, X, joined.bags)
+    if place:
+        X = place(X, features[0] if features else None)
+    elif features:
+        X = features[0].fit_transform(X, joined.bags)
+    validation = validate(classifier, X, joined.bags, **extra)
+    model = validation.model
+    table = None if by is None else Tabulated.of_crosstab(crosstab(model, X, joined.bags, by))
+    # The model is given its way from the posts to the features.
     if features:
-        return replace(validation, model=make_pipeline(X.features, validation.model))
-    validation.model.feature_names_in_ = np.array(joined.posts.columns.features, object)
-    return validation
+        model = make_pipeline(X.features if place else features[0], model)
+    elif place:
+        model.feature_names_in_ = np.array(columns.features, object)
+    _set_features(model, cache=None)
+    return Fitted(model, joined, replace(validation, model=model), table)
 
 
 def _set_features(model: Any, **params: Any) -> None:

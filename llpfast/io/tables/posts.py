@@ -54,6 +54,8 @@ class Columns:
         Turn HTML and entities such as ``&amp;`` in `text` into plain text.
     called : sequence of str
         Other names for the columns of `X`, text first.
+    per : str, optional
+        One of `keys`. A person then has a row for each value of it, with the posts that have that value.
     """
 
     text: str | None = None
@@ -64,6 +66,7 @@ class Columns:
     kinds: Mapping[str, str] = field(default_factory=dict)
     markup: bool = True
     called: Sequence[str] = ()
+    per: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("features", "keys"):
@@ -268,6 +271,10 @@ def _pool(posts: pa.Table, columns: Columns) -> Posts:
     content = {name: posts[f"X {name}"] for name in columns.content}
     if columns.user:
         person, users = _encode(posts["user"])
+        if columns.per:
+            codes, spellings = _encode(posts[f"key {columns.per}"])
+            person, pairs = pd.factorize(person * len(spellings) + normalize_keys(spellings).factorize()[0][codes])
+            users = users.iloc[pairs // len(spellings)].reset_index(drop=True)
         kinds = {columns.text or "": "text", **columns.kinds}
         content = {name: pool_feature(cells, kinds[name], person, len(users)) for name, cells in content.items()}
     X = dict(zip(columns.called or content, map(as_series, content.values()), strict=True))

@@ -74,7 +74,8 @@ class JoinReport:
             "bags dropped as too small": self.small_keys,
             "spellings that share a bag": self.merged_keys,
         }
-        shown = [self.unmatched_keys[self.unmatched_counts >= min_rows], *list(kinds.values())[1:]]
+        common = self.unmatched_keys[self.unmatched_counts >= min_rows]
+        shown = [common, *(keys if min_rows == 1 else keys[:0] for keys in list(kinds.values())[1:])]
         return [
             f"{kind}: {len(keys):,}" + (f" ({examples(own)})" if len(own) else "")
             for (kind, keys), own in zip(kinds.items(), shown, strict=True)
@@ -85,7 +86,7 @@ class JoinReport:
         return self.summary()
 
     def summary(self, public: bool = False) -> str:
-        """A `public` one quotes no unmatched key that few rows have, which may be one person's address."""
+        """A `public` one quotes no key that few rows have, which may be one person's address."""
         summary = f"{self.source}: {self.n_bags:,} bags hold {self.n_matched_rows:,} of {self.n_rows:,} rows"
         missing = [f"rows without a key: {self.n_missing:,}"] if self.n_missing else []
         return "\n  ".join([summary, *missing, *self._problems(PUBLIC_ROWS if public else 1)])

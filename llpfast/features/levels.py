@@ -50,23 +50,26 @@ def _common(counts: TermCounts) -> pa.Table:
     return table.filter(most_frequent(table["count"].to_numpy(), MAX_LEVELS)) if len(table) > MAX_LEVELS else table
 
 
-def _row_digests(kinds: dict[str, str], texts: Digests, frame: Frame) -> np.ndarray:
-    digests = sum((text(frame) for text in texts), np.zeros(frame.n_rows, np.uint64))
-    for name, kind in kinds.items():
-        if kind == "category":
-            levels, positions = levels_of(frame, name)
-            spellings = levels.fill_null("").to_numpy(zero_copy_only=False)
-            digests += pd.util.hash_array(spellings, categorize=False)[positions]
-        elif kind.startswith(NUMERIC):
-            digests += read_numbers(frame.arrow(name), kind, name).view(np.uint64)
-        digests ^= digests >> np.uint64(32)
-        digests *= np.uint64(0x9E3779B97F4A7C15)
-    return digests.view(np.int64)
+def _mixed(digests: np.ndarray, values: np.ndarray) -> np.ndarray:
+    digests = digests + values
+    return (digests ^ digests >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def _row_digests(kinds: dict[str, str], texts: Digests, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row's texts and numbers, and of the whole row."""
+    own = sum((text(frame) for text in texts), np.zeros(frame.n_rows, np.uint64))
+    for name in (name for name, kind in kinds.items() if kind.startswith(NUMERIC)):
+        own = _mixed(own, read_numbers(frame.arrow(name), kinds[name], name).view(np.uint64))
+    whole = own
+    for levels, positions in (levels_of(frame, name) for name, kind in kinds.items() if kind == "category"):
+        spellings = levels.fill_null("").to_numpy(zero_copy_only=False)
+        whole = _mixed(whole, pd.util.hash_array(spellings, categorize=False)[positions])
+    return own, whole.view(np.int64)
 
 
 def _extremes(kinds: dict[str, str], texts: Digests, tables: dict[str, pa.Table], frame: Frame) -> tuple[Any, Any]:
     """The highest digest, and complement, of each level's rows; and (distinct rows, rows) in a sample."""
-    digests, highest = _row_digests(kinds, texts, frame), []
+    (varied, digests), highest = _row_digests(kinds, texts, frame), []
     for name, table in tables.items():
         levels, positions = levels_of(frame, name)
         places = pc.index_in(levels, table["term"].combine_chunks()).fill_null(len(table)).to_numpy()[positions]
@@ -74,7 +77,7 @@ def _extremes(kinds: dict[str, str], texts: Digests, tables: dict[str, pa.Table]
         np.maximum.at(own[0], places, digests)
         np.maximum.at(own[1], places, ~digests)
         highest.append(own[:, :-1])
-    return np.hstack(highest), np.array([len(np.unique(digests[:SAMPLE_ROWS])), len(digests[:SAMPLE_ROWS])])
+    return np.hstack(highest), np.array([len(np.unique(varied[:SAMPLE_ROWS])), len(varied[:SAMPLE_ROWS])])
 
 
 def _join_extremes(parts: Iterable[tuple[Any, Any]]) -> tuple[Any, Any]:
@@ -87,8 +90,8 @@ def _join_extremes(parts: Iterable[tuple[Any, Any]]) -> tuple[Any, Any]:
 def find_levels(kinds: dict[str, str], reduce: Reduce, texts: Digests) -> dict[str, tuple[list[str], np.ndarray]]:
     """For each category, its levels and the share of rows at each. The level "" is a missing cell.
 
-    A level needs MIN_ROWS rows, and must not look like an e-mail address or a phone number. In a table whose rows
-    mostly differ, its rows must not all be copies of one.
+    A level needs MIN_ROWS rows, and must not look like an e-mail address or a phone number. Where most rows differ
+    in their texts or numbers, its rows must not all be copies of one.
     """
     names = [name for name, kind in kinds.items() if kind == "category"]
     if not names:

@@ -176,3 +176,8 @@ def test_cells_as_people_write_them(write, kind):
     assert features.kinds_["cells"] == kind
     if kind == "number as text":
         assert np.all(np.diff(features.transform(rows.iloc[[11, 55, 91]]).toarray()[:, 1]) > 0)
+
+
+def test_a_lone_category_keeps_its_common_levels_among_rare_ones():
+    rows = pd.DataFrame({"town": ["oslo", "rome"] * 10 + [f"village{i}" for i in range(100)]})
+    assert AutoFeatures().fit(rows).get_feature_names_out().tolist() == ["town = oslo", "town = rome"]

@@ -181,3 +181,33 @@ def test_an_absent_class_is_zero_only_with_a_note(read):
 def test_numeric_targets_are_refused_as_such(read, column):
     with pytest.raises(ValueError, match=r"Numeric targets.* not supported"):
         read(f"k,{column}\n", classes=f"high={column.split()[0]},low")
+
+
+def test_a_place_that_lacks_a_number_does_not_tilt_its_key(read):
+    content = "k,county,party,n\na,x,R,6\na,x,D,4\na,y,R,NA\na,y,D,900\nb,z,R,1\nb,z,D,1\n"
+    options = {"key": "k", "pivot": ("party", "n"), "classes": "R,D", "sum": True}
+    with pytest.warns(InputWarning):
+        assert read(content, **options)["R"].to_dict() == {"a": 0.6, "b": 0.5}
+        assert read(content.replace("y,D", "w,D"), **options)["R"].to_dict() == {"b": 0.5}
+
+
+def test_small_counts_in_a_long_table_are_not_percentages(read):
+    content, options = "k,party,n\na,R,30\na,D,20\na,G,10\n", {"key": "k", "pivot": ("party", "n")}
+    with pytest.raises(ValueError, match="other=A\\+B"):
+        read(content, classes="R,other", **options)
+    assert read(content, classes="R,other=D+G", **options)["R"].tolist() == [0.5]
+
+
+def test_levels_are_not_added_whatever_their_column_is_called(read):
+    content = "k,type,R,D,votes_last_year\na,State,60,40,7\na,County,3,1,8\na,County,1,3,9\n"
+    with pytest.raises(ValueError, match=r"where=.'type': 'State'"):
+        read(content, key="k", classes="R,D", sum=True)
+    with pytest.warns(InputWarning, match="added up 1"):
+        assert read(content, key="k", classes="R,D", sum=True, where={"type": "County"})["R"].tolist() == [0.5]
+
+
+def test_a_footnote_may_have_commas_but_a_short_row_is_none(read):
+    with pytest.warns(InputWarning, match="footnotes"):
+        assert len(read("k,R,D\na,1,3\nSource: the bureau, table 1, 2020, revised\n", classes="R,D")) == 1
+    with pytest.raises(ValueError, match=r"line 3: .* has 2 cells"):
+        read("k,R,D\na,1,3\nb,1\n", classes="R,D")

@@ -19,6 +19,7 @@ OTHER_THING = re.compile(
     r"variable|series|scenario|annee|année|jahr|año|ano)\b"
 )
 PLACE = re.compile(r"\b(state|st|statefp|province|country|nation|region|county|district|department|land|canton)\b")
+LEVELS = {"nation", "national", "country", "region", "state", "province", "district", "county", "precinct", "tract"}
 CODE = re.compile(r"\b(id|code|fips|geoid|zip|precinct|ward|age|sex|date|month)\b")
 # Rows that differ only in these share one total.
 PART = re.compile(r"\b(candidate|party|choice|mode|method|writein|write in)\b")
@@ -50,7 +51,9 @@ class AddedRows:
         """The codes of each column that says what a row is about, and not how much."""
         table, patterns = self.table, (OTHER_THING, PLACE, CODE)
         names = [name for name in table.plain_columns if name and name not in self.used]
-        names = [n for n in names if any(p.search(words(n)) for p in patterns) or table.kind(n) == "text"]
+        # Numbers are labels under a name like "year" or "county_fips", but not "votes_last_year".
+        coded = {n for n in names if len(words(n).split()) <= 2 and any(p.search(words(n)) for p in patterns)}
+        names = [name for name in names if name in coded or table.kind(name) == "text"]
         return {name: table.text(name).str.lower().factorize()[0] for name in names}
 
     def counted_twice(self, amounts: np.ndarray) -> np.ndarray:
@@ -75,10 +78,13 @@ class AddedRows:
                 )
         return twice
 
+    def places(self, keys: np.ndarray) -> np.ndarray:
+        """Number the smallest places within keys: a place's rows differ only in candidate, party or the like."""
+        return group_codes(keys, *(codes for name, codes in self.labels.items() if not PART.search(words(name))))
+
     def repeated_totals(self, totals: np.ndarray) -> np.ndarray:
         """Mark the rows that only repeat a total, as one for each candidate does."""
-        others = [codes for name, codes in self.labels.items() if not PART.search(words(name))]
-        again = pd.Index(group_codes(self.groups, totals, *others)).duplicated()
+        again = pd.Index(self.places(group_codes(self.groups, totals))).duplicated()
         return again & ~pd.Index(group_codes(self.groups, totals, *self.labels.values())).duplicated()
 
     def check(self, rows: np.ndarray, add: bool, sum_over: Sequence[str], shares: Sequence[str]) -> None:
@@ -123,4 +129,5 @@ class AddedRows:
         """Whether a column names other things, or larger places in which a key has namesakes."""
         codes, own = self.labels[name], keys.factorize()[0]
         is_wider = codes.max() <= own.max() and group_codes(codes, own).max() > codes.max()
-        return bool(OTHER_THING.search(words(name)) or (PLACE.search(words(name)) and is_wider))
+        has_levels = len(LEVELS.intersection(self.table.text(name).str.lower().unique())) > 1
+        return bool(has_levels or OTHER_THING.search(words(name)) or (PLACE.search(words(name)) and is_wider))

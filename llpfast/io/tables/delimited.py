@@ -28,6 +28,7 @@ SAMPLE_ROWS = 1000
 # Eurostat packs several columns into the first, as in "unit,sex,geo\time", and puts flags after numbers: "55 p".
 EUROSTAT = re.compile(rb"\w+(,\w+)+\\\w+\t")
 EUROSTAT_MARKS = re.compile(rb"\\\w+| [a-z@A-Z]+(?=[\t\r\n])")
+REMARK = re.compile(r"[*†#\[(]|.*(: |\w+ \w+ \w+ \w+ \w+)")
 OPENED = rb'"[^"]*+(?:""[^"]*+)*'
 NO_QUOTES = "If quotes are plain text in this file, pass `Reader(quotes=False)`."
 Block = tuple[bytes, int]
@@ -187,9 +188,8 @@ class _Layout:
                 skipped["blank rows"] += 1
             elif row not in fitting:
                 # In a file of posts, a short row is more likely the rest of a post, unless a gap sets it apart.
-                below = row > last >= 0 and (self.request.keep_all or last + 1 in gaps)
-                remark = cells[0].startswith("# ") or (self.request.keep_all and len(cells) == 1)
-                if not (below or remark) or (len(cells) > self.width and last + 1 not in gaps):
+                prose = self.request.keep_all and (len(cells) == 1 or REMARK.match(cells[0]))
+                if not (prose or cells[0].startswith("# ") or (row > last >= 0 and last + 1 in gaps)):
                     raise self._ragged(cells, line_of(row), alone=len(odd) == 1 or len(rows) > len(odd))
                 skipped["footnotes and comments"] += 1
         return Batch(table.rename_columns(names), rows, skipped, line_of, self.dialect.separator)

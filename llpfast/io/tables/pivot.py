@@ -29,7 +29,8 @@ def pivoted(rows: pd.DataFrame, table: Table, key: str, used: Sequence[str], tot
     rows = rows.assign(code=rows["code"].factorize()[0])
     firsts = ~rows["code"].duplicated().to_numpy()
     keys, is_used = rows["key"][firsts].to_numpy(), rows["class"].isin(used)
-    sums = rows[is_used].groupby(["code", "class"])["count"].sum(min_count=1).unstack(fill_value=-np.inf)
+    cells = rows[is_used].groupby(["code", "class"])["count"]
+    sums = cells.sum().where(cells.count() == cells.size()).unstack(fill_value=-np.inf)
     sums = sums.reindex(index=range(len(keys)), columns=list(used), fill_value=-np.inf).astype(float)
     absent = np.isneginf(sums.to_numpy())
 
@@ -38,7 +39,7 @@ def pivoted(rows: pd.DataFrame, table: Table, key: str, used: Sequence[str], tot
     share, complete = counts[0] / np.maximum(sum(counts), 1e-12), ~absent.any(axis=1)
     doubtful = ~complete & (share > MISFILED + (np.median(share[complete]) if complete.any() else 0))
     for name, lacks in zip(used, absent.T, strict=True):
-        if (zero := lacks & ~doubtful).any():
+        if (zero := lacks & ~doubtful & (sum(counts) > 0)).any():
             note(
                 f"{table.path}: keys with no {name!r} row, taken to have none: {zero.sum():,} ({examples(keys[zero])})."
             )

@@ -137,8 +137,20 @@ class Proportions:
         shares = signs or (np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or np.nansum(counts % 1)))
         is_used = keep & rows["class"].isin(used).to_numpy()
         added.check(is_used, self._adds, self.sum_over, [counted] if shares else [])
-        if (gaps := is_used & np.isnan(counts)).any():
-            note(f"Rows that give no number: {gaps.sum():,}, the first at {table.where(gaps.argmax())}.")
+        if self._adds and (gaps := is_used & np.isnan(counts)).any():
+            # Adding a place's other classes alone would tilt its key's shares.
+            places = added.places(rows["code"].to_numpy())
+            whole = rows["class"].where(is_used).groupby(places).transform("nunique").to_numpy() == len(used)
+            if (lost := keep & whole & np.isin(places, places[gaps])).any():
+                first, keep = table.where((lost & gaps).argmax()), keep & ~lost
+                note(f"Rows left out because their place lacks a number: {lost.sum():,}, the first at {first}.")
+        if not (all(classes.values()) or self.total or self.out_of or shares or len(names) == len(used)):
+            sums = rows["count"][keep].groupby(rows["code"]).sum()
+            if not sums[sums > 0].between(98, 102).all():
+                raise ValueError(
+                    f"{table.path}: {counted!r} holds counts, so the rest needs `total`; or name its classes, as in "
+                    f"other=A+B in `classes`. They are {listing(names)}."
+                )
         wide = pivoted(rows[keep].reset_index(drop=True), table.filter(keep), key, used, self.total, note)
         columns = ClassColumns.read(wide, classes, self.total, guessed=not self.classes)
         return replace(columns, heading=counted + "%" * bool(signs))

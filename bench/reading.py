@@ -19,13 +19,12 @@ from bench.members import COLUMNS, join_flags
 from bench.timing import print_table
 
 COPIES, POSTS_PER_PERSON, REPEATS = 10, 10, 3
-# Prints the seconds after the imports, and the peak memory in kB. ru_maxrss would include the parent's.
+# Prints the peak memory in kB. ru_maxrss would include the parent's.
 CHECK = """
-import re, sys, time
-import llpfast.cli.commands
-start = time.perf_counter()
-assert llpfast.cli.main(sys.argv[1:]) == 0
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+import re
+from llpfast.cli import main
+assert main() == 0
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
@@ -40,14 +39,14 @@ def write_posts(posts: pd.DataFrame, folder: Path) -> list[Path]:
     return files
 
 
-def measure(package: Path, file: Path, data: Path) -> tuple[float, float, float, float]:
-    """Seconds in all, CPU seconds, seconds after the imports, and peak MB."""
+def measure(package: Path, file: Path, data: Path) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak MB."""
     command = [sys.executable, "-c", CHECK, "check", str(file), *map(str, join_flags(data))]
     options = {"cwd": file.parent, "env": os.environ | {"PYTHONPATH": str(package)}, "capture_output": True}
     start, before = time.perf_counter(), os.times()
-    working, peak = subprocess.run(command, check=True, **options).stdout.split()[-2:]
+    peak = subprocess.run(command, check=True, **options).stdout.split()[-1]
     cpu = sum(os.times()[2:4]) - sum(before[2:4])
-    return time.perf_counter() - start, cpu, float(working), int(peak) / 1000
+    return time.perf_counter() - start, cpu, int(peak) / 1000
 
 
 def main() -> None:
@@ -63,7 +62,7 @@ def main() -> None:
 
     with TemporaryDirectory() as folder:
         files = write_posts(load_corpus(args.data, "congress"), Path(folder))
-        header = ["File", "MB", "llpfast", "Seconds", "CPU seconds", "Seconds after imports", "Peak MB"]
+        header = ["File", "MB", "llpfast", "Seconds", "CPU seconds", "Peak MB"]
         print_table(header, (row(file, name) for file in files for name in packages))
 
 

@@ -65,17 +65,17 @@ class JoinReport:
     @property
     def problems(self) -> list[str]:
         """One line for each kind of key that was dropped or merged."""
-        return self._problems(1)
+        return self._problems(public=False)
 
-    def _problems(self, min_rows: int) -> list[str]:
+    def _problems(self, public: bool) -> list[str]:
         kinds = {
             f"keys not in the table, on {self.unmatched_counts.sum():,} rows": self.unmatched_keys,
             "empty bags dropped (keys that no row has)": self.unused_keys,
             "bags dropped as too small": self.small_keys,
             "spellings that share a bag": self.merged_keys,
         }
-        common = self.unmatched_keys[self.unmatched_counts >= min_rows]
-        shown = [common, *(keys if min_rows == 1 else keys[:0] for keys in list(kinds.values())[1:])]
+        common = self.unmatched_keys[self.unmatched_counts >= PUBLIC_ROWS]
+        shown = [common, *[common[:0]] * 3] if public else kinds.values()
         return [
             f"{kind}: {len(keys):,}" + (f" ({examples(own)})" if len(own) else "")
             for (kind, keys), own in zip(kinds.items(), shown, strict=True)
@@ -89,7 +89,7 @@ class JoinReport:
         """A `public` one quotes no key that few rows have, which may be one person's address."""
         summary = f"{self.source}: {self.n_bags:,} bags hold {self.n_matched_rows:,} of {self.n_rows:,} rows"
         missing = [f"rows without a key: {self.n_missing:,}"] if self.n_missing else []
-        return "\n  ".join([summary, *missing, *self._problems(PUBLIC_ROWS if public else 1)])
+        return "\n  ".join([summary, *missing, *self._problems(public)])
 
 
 @dataclass(frozen=True, eq=False)

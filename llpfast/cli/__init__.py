@@ -1,5 +1,6 @@
 """The command line: it parses arguments and prints. The work is done in `llpfast.io`."""
 
+import gc
 import json
 import os
 import shlex
@@ -19,12 +20,11 @@ USER_ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    argv = sys.argv[1:] if argv is None else argv
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a term may not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
     try:
-        _run(argv)
+        _run(sys.argv[1:] if argv is None else argv, own_process=argv is None)
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -42,12 +42,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(argv: Sequence[str]) -> None:
+def _run(argv: Sequence[str], own_process: bool = False) -> None:
     args = build_parser()[0].parse_args(argv)
     args.command_line = shlex.join(["llpfast", *argv])
+    if own_process:  # the modules live to the end, so searching them for garbage only costs time
+        gc.disable()
     # Imported late, so that --help needs neither pandas nor scikit-learn.
     from llpfast.cli.commands import COMMANDS
 
+    if own_process:
+        gc.freeze()
+        gc.enable()
     if args.command == "demo":
         from llpfast.cli.demo import run_demo
 

@@ -6,6 +6,7 @@ from scipy.special import logit
 from sklearn.metrics.pairwise import haversine_distances
 
 from llpfast.bags import (
+    Bags,
     JoinWarning,
     age_shares,
     first_names,
@@ -171,3 +172,11 @@ def test_long_ids_are_never_rounded():
     keys = pytest.importorskip("polars").Series([2**60 + 1, None, 2**60])
     assert match_keys(keys, [2**60, 2**60 + 1]).positions.tolist() == [1, -1, 0]
     assert match_keys(keys, [str(2**60), str(2**60 + 1)]).positions.tolist() == [1, -1, 0]
+
+
+def test_a_public_summary_quotes_no_rare_key():
+    keys = ["Atlantis"] * 20 + ["12 Elm St", "ohio ", "Ohio", "Tiny"]
+    with pytest.warns(JoinWarning, match="12 Elm St"):
+        (join,) = Bags.from_groups(keys, {"Ohio": 0.4, "Tiny": 0.5}, min_size=2).joins
+    assert "Atlantis" in join.summary(public=True)
+    assert not any(key in join.summary(public=True) for key in ("Elm", "ohio ", "Tiny"))

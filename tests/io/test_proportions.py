@@ -56,6 +56,7 @@ def test_counts_percentages_and_shares_agree(read, content, options):
 
 def test_small_percentages_with_a_sign_are_not_shares(read):
     np.testing.assert_allclose(read("k,x\na,0.5%\nb,0.9%\n", classes="R=x,D")["R"], [0.005, 0.009])
+    np.testing.assert_allclose(read("k,x,y\na,0.5%,1%\nb,0.9%,0.9%\n", classes="x,y")["x"], [1 / 3, 0.5])
 
 
 def test_keys_stay_as_written(read):

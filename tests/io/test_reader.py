@@ -291,7 +291,7 @@ def test_rare_parquet_types(tmp_path):
     ids = [uuid.UUID(int=2**127 + i) for i in range(2)]
     columns = {
         "key": pa.array([own.bytes for own in ids], pa.uuid()),
-        "text": pa.array(["a", "b"], pa.string_view()),
+        "text": pa.array(["a", "b"], pa.string_view() if int(pa.__version__.split(".")[0]) > 20 else None),
         "span": pa.array([b"\xff" * 12] * 2, pa.binary(12)),
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")

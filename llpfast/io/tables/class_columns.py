@@ -127,7 +127,8 @@ class ClassColumns:
                 SHARE_NAME.search(self.heading or name) or self._has_percent_signs(name) for name in self.numbers
             )
             fractions = self.numbers.max(axis=None) <= 1 and (self.numbers % 1 != 0).any(axis=None)
-            out_of = 1 if fractions and "%" not in self.heading else 100 if named else np.inf
+            signs = self.heading.endswith("%") or any(map(self._has_percent_signs, self.numbers))
+            out_of = 1 if fractions and not signs else 100 if named else np.inf
         return np.full(len(self.numbers), float(out_of))
 
     def excess(self, stated: np.ndarray, wholes: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from llpfast.io.tables.columns import fold, has_column
+from llpfast.io.tables.columns import columns_behind, fold, has_column
 from llpfast.io.tables.lines import blocks_of_lines, count_lines
 from llpfast.io.tables.request import Batch, Request
 from llpfast.io.tables.table import TEXT
@@ -58,7 +58,8 @@ def read_json(request: Request) -> Iterator[Batch]:
         batch = typed_batch(names, [_values(kept, fields[name]) for name in names], lines[keep], skipped)
         yield batch._replace(known=available)
         plain = None
-        if rows is records and not request.keep_all and all(has_column(names, name) for name in request.expected):
+        needed = [own for name in request.expected for own in columns_behind(names, name)]
+        if rows is records and not request.keep_all and all(has_column(names, name) for name in needed):
             plain = {tuple(name.split(".")): pa.field(name, TEXT) for name in request.optional}
             plain |= {fields[field.name]: field for field in batch.data.schema}
 

@@ -63,7 +63,7 @@ def _kind(table: Table, name: str) -> str | None:
     for kind, pattern in {"boolean": "(?i)true|false", "date": DATE, "embedding": r"\[[-+\d.eE,\s]+\]"}.items():
         if cells.str.fullmatch(pattern).mean() >= MOSTLY:
             return kind
-    is_text = cells.str.count(r"\s+|[\u3040-\u9fff]").mean() + 1 >= WORDS_IN_A_TEXT and cells.nunique() > len(cells) / 5
+    is_text = cells.str.count("\\s+|[\u3040-\u9fff]").mean() + 1 >= WORDS_IN_A_TEXT and cells.nunique() > len(cells) / 5
     return "text" if is_text else "category"
 
 

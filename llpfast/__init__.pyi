@@ -15,6 +15,7 @@ from .io.model_file import save as save
 from .loss import BagLoss as BagLoss
 from .models.correction import CorrectedProportions as CorrectedProportions
 from .models.default.classifier import LLPClassifier as LLPClassifier
+from .models.default.classifier import NoSignalWarning as NoSignalWarning
 from .models.label_regularization import LabelRegularization as LabelRegularization
 from .models.paper import paper_model as paper_model
 from .models.ridge import BagRANSAC as BagRANSAC

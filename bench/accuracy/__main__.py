@@ -1,107 +1,96 @@
-"""Print one of the tables of docs/llp-classifier.md."""
+"""Accuracy, AUC and log loss of the default model on every task, beside LR, llp-learn and a model with labels."""
 
 import argparse
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
 from bench.accuracy import contenders
-from bench.accuracy.ablation import TASKS, ablation_rows
-from bench.accuracy.problems import given_problem, second_suite
+from bench.accuracy.ablation import ablation_rows
+from bench.accuracy.further import CHOOSING, CONFIRMING, further_suite
+from bench.accuracy.problems import Problem, given_problem
+from bench.accuracy.second import second_suite
 from bench.accuracy.sources import MIXES, source_rows
 from bench.data import add_data_option, task_names
-from bench.timing import print_table, race
-from llpfast import LLPClassifier, TextFeatures
+from bench.timing import print_table
+from llpfast import AutoFeatures, LLPClassifier, NoSignalWarning
+
+SUITES = ["wide", "first", "second", "further", "confirming"]
+CHOSEN_ON = "adult bank conda congress crisislex imdb magic movies newsgroups prdect semeval tweets".split()  # noqa: SIM905
+SHORT_TEXTS = ("conda", "crisislex", "meld", "prdect")
+HEADER = ["task", "default", "span of seeds", "majority", "LR", "llp-learn", "with labels"]
 
 
-def _cell(right: float, seconds: float) -> str:
-    return f"{right:.1f} ({seconds:.1f} s)"
+def problems(suite: str, options: argparse.Namespace) -> Iterator[Problem]:
+    wide = pd.read_csv(options.data / "data" / "wide_suite.csv")["task"].tolist()
+    given = {"wide": wide, "first": [name for name in task_names(options.data) if name not in wide]}
+    if suite in given:
+        found = (given_problem(options.data, name) for name in given[suite] if options.match in name)
+    elif suite == "second":
+        found = second_suite(options.data, options.draw)
+    else:
+        found = further_suite(options.data, CHOOSING if suite == "further" else CONFIRMING, options.draw)
+    return (own for own in found if options.match in own.name and (not options.encoder or own.corpus in SHORT_TEXTS))
 
 
-def task_rows(folder: Path, names: list[str], llp_learn: Path | None) -> Iterator[list[str]]:
-    ceilings, noisy = {}, []
-    for name in names:
-        problem, corpus = given_problem(folder, name), name.split("-")[0]
-        if corpus not in ceilings:
-            ceilings[corpus] = contenders.supervised(problem)
-        *ours, calibration = contenders.ours(problem)
-        *plain, stopped = contenders.paper(problem, "LR")
-        results = [ours, plain, contenders.paper(problem, "LRBFC", max_iter=stopped.max_iter)[:2]]
-        if llp_learn and len(problem.bags.classes) == 2:
-            results.append(contenders.llp_learn_em(problem, llp_learn))
-        if name.startswith(("imdb-paper-log", "imdb-paper-sum")):
-            noisy.append(results)
-        cells = [*(_cell(*result) for result in results), "-"][:4]
-        yield [name, *cells, _cell(*ceilings[corpus]), f"{calibration:.1f}"]
-    if noisy:
-        cells = [*(_cell(*result) for result in np.mean(noisy, axis=0)), "-"][:4]
-        yield ["mean of the noisy imdb-paper tasks", *cells, _cell(*ceilings["imdb"]), ""]
-
-
-def second_rows(folder: Path, seed: int) -> Iterator[list[str]]:
-    margins = []
-    for problem in second_suite(folder, seed):
-        right, _, calibration = contenders.ours(problem)
-        majority = 100 * problem.test.frame["label"].value_counts(normalize=True).max()
-        plain = contenders.paper(problem, "LR")[0]
-        margins.append(right - max(majority, plain))
-        yield [
-            problem.name,
-            *(f"{x:.1f}" for x in (right, majority, plain)),
-            f"{margins[-1]:+.1f}",
-            f"{calibration:.1f}",
-        ]
-    for name, summary in (("mean", np.mean), ("worst", np.min)):
-        yield [name, "", "", "", f"{summary(margins):+.1f}", ""]
-
-
-def speed_rows(folder: Path) -> Iterator[list[str]]:
-    problem = given_problem(folder, "imdb-paper-clean")
-    X, texts, y = problem.train.X, problem.train.frame["text"], problem.train.y
-    seconds, _ = race(
-        {
-            "LLPClassifier, from the matrix": lambda: LLPClassifier().fit(X, problem.bags),
-            "LogisticRegression with labels, from the matrix": lambda: LogisticRegression().fit(X, y),
-            "TextFeatures and LLPClassifier, from text": lambda: make_pipeline(TextFeatures(), LLPClassifier()).fit(
-                texts, problem.bags
-            ),
-            "CountVectorizer's bigrams alone": lambda: CountVectorizer(ngram_range=(1, 2), min_df=5).fit_transform(
-                texts
-            ),
-        },
-        repeats=3,
-    )
-    return ([name, f"{value:.2f}"] for name, value in seconds.items())
+def suite_rows(suite: Iterable[Problem], options: argparse.Namespace) -> Iterator[list[object]]:
+    """Ours is a mean over seeds. The gap closed is (our AUC - LR's) / (the labels' - LR's), over the tasks' means."""
+    published = pd.read_csv(options.data / "data" / "wide_suite.csv", index_col="task")
+    aucs, ceilings = [], {}
+    for problem in suite:
+        X, X_test = problem.matrices(AutoFeatures(options.encoder, cache=options.cache))
+        fits = (LLPClassifier(random_state=seed).fit(X, problem.bags) for seed in range(options.seeds))
+        runs = np.array([contenders.tested(model, X_test, problem) for model in fits])
+        ours, plain = contenders.Figures(*runs.mean(axis=0)), contenders.label_regularization(problem)
+        if (key := (problem.corpus, X.shape, problem.test.y.tobytes())) not in ceilings:
+            ceilings[key] = contenders.supervised(problem)
+        labels, unseen = ceilings[key], problem.corpus not in CHOSEN_ON
+        if problem.name in published.index:
+            ends = published.loc[problem.name]
+            plain = plain._replace(accuracy=ends["lr_accuracy"], auc=ends["lr_auc"])
+            labels = labels._replace(accuracy=ends["labels_accuracy"], auc=ends["labels_auc"])
+        rival = "-"
+        if options.llp_learn and len(problem.bags.classes) == 2:
+            rival = str(contenders.llp_learn_em(problem, options.llp_learn))
+        aucs.append((ours.auc - plain.auc, labels.auc - plain.auc, unseen))
+        span = f"{np.ptp(runs[:, 0]):.1f}"
+        yield [problem.name + " *" * unseen, ours, span, contenders.constant(problem), plain, rival, labels]
+    for title, own in (("gap closed", aucs), ("gap closed on *", [row for row in aucs if row[2]])):
+        if own:
+            gained, gap, _ = np.sum(own, axis=0)
+            yield [f"**{title}**", f"**{gained / gap:.0%}**", "", "", "0%", "", "100%"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.accuracy", description=__doc__)
-    parser.add_argument("table", choices=["tasks", "second", "sources", "ablation", "speed"])
-    parser.add_argument("--tasks", nargs="+", help="only these tasks")
-    parser.add_argument("--llp-learn", type=Path, metavar="PYTHON", help="the Python of an environment with llp-learn")
-    parser.add_argument("--seed", type=int, default=0, help="draws the bags of `second` and `sources`")
+    add = parser.add_argument
+    add("tables", nargs="*", default=SUITES, help=f"of {SUITES}, which is the default; or ablation, or sources")
+    add("--match", default="", help="only the tasks whose names hold this")
+    add("--seeds", type=int, default=3, help="of the classifier")
+    add("--draw", type=int, default=0, help="seeds the bags that are drawn")
+    add("--encoder", help="add this sentence encoder, on the short texts only")
+    add("--cache", help="a folder for its embeddings")
+    add("--llp-learn", metavar="PYTHON", help="the Python of an environment with llp-learn")
     add_data_option(parser)
     options = parser.parse_args()
-    if options.table == "speed":
-        print_table(["IMDB", "seconds"], speed_rows(options.data))
-        return
-    # The other tables give CPU seconds, which idle threads would add to.
-    with threadpool_limits(1):
-        if options.table == "tasks":
-            header = ["task", "LLPClassifier", "LR", "LRBFC", "llp-learn EM", "with labels", "calibration error"]
-            print_table(header, task_rows(options.data, options.tasks or task_names(options.data), options.llp_learn))
-        elif options.table == "second":
-            header = ["task", "LLPClassifier", "majority", "LR", "margin", "calibration error"]
-            print_table(header, second_rows(options.data, options.seed))
-        elif options.table == "sources":
-            print_table(["corpus", "labelled rows", *map(" + ".join, MIXES)], source_rows(options.data, options.seed))
+    warnings.simplefilter("ignore", NoSignalWarning)
+    print(f"Accuracy / AUC / log loss. Constants were chosen on {', '.join(CHOSEN_ON)}; * marks other corpora.")
+    for table in options.tables:
+        print(f"\n### {table}\n")
+        if table == "sources":
+            print_table(["corpus", "labelled rows", *map(" + ".join, MIXES)], source_rows(options.data, options.draw))
+        elif table == "ablation":
+            imdb = map(partial(given_problem, options.data), ["imdb-paper-sum-1-2", "imdb-films", "congress-states"])
+            rows = ablation_rows(chain(problems("wide", options), problems("further", options), imdb))
+            print_table(["step", "accuracy", "AUC", "log loss"], rows)
+        elif table in SUITES:
+            print_table(HEADER, suite_rows(problems(table, options), options))
         else:
-            print_table(["without", *TASKS], ablation_rows(options.data))
+            parser.error(f"there is no table {table!r}")
 
 
 main()

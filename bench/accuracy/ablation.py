@@ -1,28 +1,19 @@
-"""LLPClassifier with one step switched off at a time."""
+"""LLPClassifier with one step switched off at a time, corpus by corpus."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from bench.accuracy.contenders import percent
-from bench.accuracy.problems import given_problem
-from llpfast import LLPClassifier
+from bench.accuracy.contenders import tested
+from bench.accuracy.problems import Problem
+from llpfast import AutoFeatures, LLPClassifier
 from llpfast.loss import counts
-from llpfast.models.default import calibration, candidates, classifier, evidence, refinement
-
-TASKS = (
-    "imdb-paper-sum-1-2",
-    "imdb-random-512",
-    "imdb-films",
-    "congress-states",
-    "newsgroups-random-32",
-    "adult-random-128",
-)
+from llpfast.models.default import calibration, candidates, classifier, constants, dispersion, evidence
 
 
 def _without_noise(*args: Any) -> evidence.Evidence:
@@ -30,34 +21,38 @@ def _without_noise(*args: Any) -> evidence.Evidence:
     return replace(found, noise=0 * found.noise)
 
 
-def _switches() -> dict[str, list[tuple[Any, str, Any]]]:
-    """For each step, the names to replace."""
-    return {
-        "nothing": [],
-        "noise per source": [(classifier, "weigh_evidence", _without_noise)],
-        "clusters": [(candidates, "find_clusters", lambda data, spectrum, starts, shares: starts)],
-        "term covariances": [(candidates, "_term_gains", lambda data, *_: np.zeros((data.n_features, 0), np.float32))],
-        "overdispersion": [(candidates, "_overdispersion", lambda data, *_: np.ones(data.n_features))],
-        "plateaus": [(module, "estimate_prevalence", lambda *args: args[-1]) for module in (candidates, calibration)],
-        "separation": [(calibration, "CONFIRMED", (1e9, 2e9))],
-        "refinement": [(classifier, "refine", lambda *args: args[4])],
-        "leaning prior": [(refinement, "RATIO_POWER", 0)],
-        "further rounds": [
-            (refinement, "ROWS_PER_COUNT", 0),
-            (refinement, "TABLE", replace(refinement.TABLE, n_rounds=1)),
-        ],
-        "count likelihood": [(counts, "MAX_SIZE", 0)],
-    }
+def _without_overdispersion(*args: Any) -> tuple[np.ndarray, np.ndarray]:
+    overdispersion, weights = dispersion.measure_dispersion(*args)
+    return np.ones_like(overdispersion), weights
 
 
-def ablation_rows(folder: Path) -> Iterator[list[str]]:
-    scores: dict[str, list[str]] = {name: [] for name in _switches()}
-    for task in TASKS:
-        problem, model = given_problem(folder, task), LLPClassifier()
-        prepared = model.prepare(problem.train.X, problem.bags)
-        for name, switches in _switches().items():
+# For each step, the names to replace.
+SWITCHES: dict[str, list[tuple[Any, str, Any]]] = {
+    "group weights": [(constants, "GROUP_T", 1e9)],
+    "overdispersion": [(classifier, "measure_dispersion", _without_overdispersion)],
+    "noise": [(classifier, "weigh_evidence", _without_noise)],
+    "clusters": [(candidates, "find_clusters", lambda points, starts, shares: starts)],
+    "separation": [(constants, "CONFIRMATION", 2)],
+    "prevalence": [(module, "estimate_prevalence", lambda *args: args[-1]) for module in (candidates, calibration)],
+    "ecological shrinkage": [(constants, "ECOLOGICAL_SHRINKAGE", 0)],
+    "refinement": [(classifier, "refine", lambda *args: args[3].model)],
+    "ratio prior": [(constants, "RATIO_PRIOR", 0), (constants, "EVEN_PRIOR", constants.RATIO_PRIOR)],
+    "count likelihood": [(counts, "MAX_SIZE", 0)],
+}
+
+
+def ablation_rows(problems: Iterable[Problem]) -> Iterator[list[str]]:
+    """What each step adds, as a mean over corpora, and the least that it adds with any one corpus left out."""
+    gains = defaultdict(list)
+    for problem in problems:
+        (X, X_test), results = problem.matrices(AutoFeatures()), []
+        for switches in [[], *SWITCHES.values()]:
             with ExitStack() as patches:
                 for switch in switches:
                     patches.enter_context(patch.object(*switch))
-                scores[name].append(f"{percent(model.fit_prepared(*prepared), problem.test.X, problem.test.y):.1f}")
-    return ([name, *row] for name, row in scores.items())
+                results.append(tested(LLPClassifier().fit(X, problem.bags), X_test, problem))
+        gains[problem.corpus].append((results[0] - np.array(results[1:])) * [1, 1, -1])
+    by_corpus = np.array([np.mean(own, axis=0) for own in gains.values()])
+    least = (by_corpus.sum(axis=0) - by_corpus.max(axis=0)) / max(len(by_corpus) - 1, 1)
+    for name, means, lows in zip(SWITCHES, by_corpus.mean(axis=0), least, strict=True):
+        yield [name, *(f"{a:+.{n}f} ({b:+.{n}f})" for a, b, n in zip(means, lows, (2, 2, 3), strict=True))]

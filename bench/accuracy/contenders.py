@@ -1,79 +1,84 @@
-"""Each contender's percent right on a problem's test rows, and the CPU seconds of its fit."""
+"""Each contender's accuracy, AUC and log loss on a problem's test rows."""
 
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import lightgbm
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from bench.accuracy.problems import Problem
-from llpfast import LLPClassifier, paper_model
-from llpfast.models.tuning import tune
+from llpfast import LabelRegularization, paper_model
 
 EM_ROUNDS = 10
-# The paper tunes on a fifth of the test rows.
-VALIDATION_STEP = 5
+STOPS = (3, 5, 7, 12, 20, 50)
 
 
-def _timed(fit: Callable[[], Any]) -> tuple[Any, float]:
-    began = time.process_time()
-    return fit(), time.process_time() - began
+class Figures(NamedTuple):
+    accuracy: float  # percent
+    auc: float  # percent: each class against the rest, averaged
+    log_loss: float
+
+    def __str__(self) -> str:
+        return f"{self.accuracy:.1f} / {self.auc:.1f} / {self.log_loss:.3f}"
 
 
-def percent(model: Any, X: Any, y: np.ndarray) -> float:
-    return 100 * np.mean(model.predict(X).astype(str) == y)
+def figures(found: np.ndarray, classes: np.ndarray, y: np.ndarray) -> Figures:
+    truth = y[:, None] == np.asarray(classes).astype(str)
+    auc = np.mean([roc_auc_score(own, found[:, c]) for c, own in enumerate(truth.T) if own.any()])
+    right = truth[np.arange(len(y)), found.argmax(axis=1)]
+    return Figures(100 * right.mean(), 100 * auc, -np.log(np.maximum(found[truth], 1e-15)).mean())
 
 
-def calibration_error(found: np.ndarray, right: np.ndarray) -> float:
-    """The mean gap, in points, between confidence and accuracy over ten equally full bins."""
-    bins = np.array_split(np.argsort(found), 10)
-    return 100 * sum(abs(np.sum(found[rows] - right[rows])) for rows in bins) / len(found)
+def tested(model: Any, X: Any, problem: Problem) -> Figures:
+    return figures(model.predict_proba(X), model.classes_, problem.test.y)
 
 
-def ours(problem: Problem, **settings: Any) -> tuple[float, float, float]:
-    """Also gives the calibration error."""
-    model, seconds = _timed(lambda: LLPClassifier(**settings).fit(problem.train.X, problem.bags))
-    found = model.predict_proba(problem.test.X)
-    right = model.classes_[found.argmax(axis=1)].astype(str) == problem.test.y
-    return 100 * right.mean(), seconds, calibration_error(found.max(axis=1), right)
+def _best(results: Iterable[Figures]) -> Figures:
+    accuracy, auc, log_loss = zip(*results, strict=True)
+    return Figures(max(accuracy), max(auc), min(log_loss))
 
 
-def paper(problem: Problem, name: str, **settings: Any) -> tuple[float, float, Any]:
-    """Tuned with labels, as the paper tunes. Also gives the model."""
-    X, y = problem.test.paper_X, problem.test.y
-    validation = X[::VALIDATION_STEP], y[::VALIDATION_STEP]
-    tuned, seconds = _timed(
-        lambda: tune(paper_model(name, **settings), problem.train.paper_X, problem.bags, validation)
-    )
-    return percent(tuned.model, X, y), seconds, tuned.model
+def constant(problem: Problem) -> Figures:
+    """The training rows' true class shares, for every row."""
+    classes, counts = np.unique(problem.train.labelled().y, return_counts=True)
+    return figures(np.tile(counts / counts.sum(), (len(problem.test.y), 1)), classes, problem.test.y)
 
 
-def supervised(problem: Problem) -> tuple[float, float]:
-    """Logistic regression on the true labels, with the better of two penalties."""
-    train, results = problem.train[np.flatnonzero(problem.train.frame["label"].notna())], []
-    for C in (1, 10):
-        model, seconds = _timed(partial(LogisticRegression(C=C, max_iter=300).fit, train.X, train.y))
-        results.append((percent(model, problem.test.X, problem.test.y), seconds))
-    return max(results)
+def label_regularization(problem: Problem) -> Figures:
+    """For each figure the best, on the test labels, of the paper's LR at six stops and `LabelRegularization()`."""
+    results = [tested(LabelRegularization().fit(problem.plain[0], problem.bags), problem.plain[1], problem)]
+
+    def test(model: LabelRegularization) -> None:
+        if model.n_iter_ in STOPS:
+            results.append(tested(model, problem.paper[1], problem))
+
+    paper_model("LR", max_iter=max(STOPS)).fit(problem.paper[0], problem.bags, callback=test)
+    return _best(results)
 
 
-def llp_learn_em(problem: Problem, python: Path) -> tuple[float, float]:
+def supervised(problem: Problem) -> Figures:
+    """With the true labels, the best of logistic regression at two penalties and, for tables, LightGBM."""
+    (X, X_test), known = problem.plain, problem.train.frame["label"].notna().to_numpy()
+    models = [LogisticRegression(C=C, max_iter=100, tol=1e-3 / C) for C in (1, 10)]
+    models += [] if problem.train.is_text else [lightgbm.LGBMClassifier(verbose=-1)]
+    return _best(tested(model.fit(X[known], problem.train.labelled().y), X_test, problem) for model in models)
+
+
+def llp_learn_em(problem: Problem, python: Path) -> Figures:
     """It takes two classes and one bag per row, so a row in several bags is repeated."""
     rows, bags = problem.bags.membership.nonzero()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for part, X in (("train", problem.train.X[rows]), ("test", problem.test.X)):
+        for part, X in (("train", problem.plain[0][rows]), ("test", problem.plain[1])):
             sparse.save_npz(folder / part, sparse.csr_matrix(X), compressed=False)
         np.save(folder / "bags", bags)
         np.save(folder / "shares", problem.bags.proportions[:, 1])
         script = Path(__file__).with_name("llp_learn_em.py")
         subprocess.run([python, "-W", "ignore", script, folder, str(EM_ROUNDS)], check=True, stdout=subprocess.DEVNULL)
-        with np.load(folder / "result.npz") as result:
-            predicted, seconds = problem.bags.classes[result["positive"].astype(int)], float(result["seconds"])
-    return 100 * np.mean(predicted.astype(str) == problem.test.y), seconds
+        return figures(np.load(folder / "probabilities.npy"), problem.bags.classes, problem.test.y)

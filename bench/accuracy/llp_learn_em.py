@@ -1,7 +1,6 @@
 """Runs under llp-learn's own Python: fits its EM to the arrays in a folder, and leaves the predictions there."""
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +15,8 @@ def main(folder: Path, max_iter: int) -> None:
     # Its better start needs a bag where each class is the majority.
     start = "majority" if shares.min() < 0.5 <= shares.max() else "random"
     model = EM(LogisticRegression(), start, max_iter, random_state=0)
-    began = time.process_time()
     model.fit(X, bags, shares)
-    np.savez(folder / "result.npz", seconds=time.process_time() - began, positive=model.predict(X_test) > 0)
+    np.save(folder / "probabilities.npy", model.model.predict_proba(X_test))
 
 
 if __name__ == "__main__":

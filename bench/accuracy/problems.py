@@ -1,8 +1,8 @@
-"""Tasks as matrices: those of the data folder, and a second suite of cases that are known to be hard."""
+"""Learning problems on raw rows: the data folder's tasks, and ways to draw further bags from its corpora."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,48 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from bench.data import load_corpus, load_task
 from llpfast import Bags, TextFeatures
 
+NO_FEATURES = ["label", "split", "state", "date"]
+
 
 @dataclass(frozen=True)
 class Rows:
+    """`frame` has the column "label", and "text" or else a table's features."""
+
     frame: pd.DataFrame
-    X: Any
-    paper_X: Any  # the paper's binary unigrams; for a table, X
+
+    @property
+    def is_text(self) -> bool:
+        return "text" in self.frame
+
+    @property
+    def X(self) -> Any:
+        return self.frame["text"] if self.is_text else self.frame.drop(columns=NO_FEATURES, errors="ignore")
 
     @property
     def y(self) -> np.ndarray:
         return self.frame["label"].to_numpy(str)
 
     def __getitem__(self, index: np.ndarray) -> "Rows":
-        return Rows(self.frame.iloc[index], self.X[index], self.paper_X[index])
+        return Rows(self.frame.iloc[index])
+
+    def labelled(self) -> "Rows":
+        return Rows(self.frame[self.frame["label"].notna()])
+
+
+def one_hot() -> Any:
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+        sparse_threshold=0,
+    )
 
 
 @dataclass(frozen=True)
@@ -39,32 +63,39 @@ class Problem:
     test: Rows
     bags: Bags
 
+    @property
+    def corpus(self) -> str:
+        return re.split("[^a-z0-9]", self.name)[0]
 
-def _featured(train: pd.DataFrame, test: pd.DataFrame) -> tuple[Rows, Rows]:
-    if "text" in train:
-        encoders, inputs = [TextFeatures(), TextFeatures(weighting="binary")], [train["text"], test["text"]]
-    else:
-        encoder = make_column_transformer(
-            (StandardScaler(), make_column_selector(dtype_include="number")),
-            remainder=OneHotEncoder(handle_unknown="ignore"),
-            sparse_threshold=0,
-        )
-        encoders, inputs = [encoder] * 2, [part.drop(columns=["label", "split"]) for part in (train, test)]
-    known = [encoder.fit_transform(inputs[0]) for encoder in encoders]
-    return Rows(train, *known), Rows(test, *(encoder.transform(inputs[1]) for encoder in encoders))
+    def matrices(self, features: Any) -> tuple[Any, Any]:
+        return features.fit_transform(self.train.X), features.transform(self.test.X)
+
+    @cached_property
+    def plain(self) -> tuple[Any, Any]:
+        """Words, or standardised and one-hot columns: what the rivals see."""
+        return self.matrices(TextFeatures() if self.train.is_text else one_hot())
+
+    @cached_property
+    def paper(self) -> tuple[Any, Any]:
+        """The paper's binary unigrams."""
+        return self.matrices(TextFeatures(weighting="binary")) if self.train.is_text else self.plain
 
 
 @lru_cache(maxsize=1)
 def corpus_rows(folder: Path, corpus: str) -> tuple[Rows, Rows]:
-    rows = load_corpus(folder, corpus)
+    rows = load_corpus(folder, corpus).rename(columns={"posts": "text"})
     rows["label"] = rows["label"].astype("string")
     in_train = rows["split"] == "train" if "split" in rows else rows["fold"] >= 3
-    return _featured(rows[in_train], rows[~in_train & rows["label"].notna()])
+    return Rows(rows[in_train]), Rows(rows[~in_train]).labelled()
 
 
 def given_problem(folder: Path, name: str) -> Problem:
     task = load_task(folder, name)
     return Problem(name, *corpus_rows(folder, task.corpus), task.bags)
+
+
+def cluster_keys(rng: np.random.Generator, table: pd.DataFrame, n_clusters: int) -> np.ndarray:
+    return KMeans(n_clusters, n_init=1, random_state=rng.integers(2**31)).fit_predict(one_hot().fit_transform(table))
 
 
 def exact_bags(y: np.ndarray, keys: np.ndarray) -> Bags:
@@ -88,70 +119,3 @@ def surveyed_bags(rng: np.random.Generator, y: np.ndarray, sizes: np.ndarray, no
     logs[:, -1] += bias
     membership = sparse.csr_array((np.ones(len(rows)), (rows, keys)), (len(y), len(sizes))) > 0
     return Bags(membership, softmax(logs, axis=1), classes)
-
-
-def _thinned(rng: np.random.Generator, rows: Rows, label: str, share: float) -> Rows:
-    rare = rows.y == label
-    rate = share / (1 - share) * np.sum(~rare) / rare.sum()
-    return rows[np.flatnonzero(~rare | (rng.random(len(rare)) < rate))]
-
-
-def _labelled(folder: Path, corpus: str) -> tuple[Rows, Rows]:
-    train, test = corpus_rows(folder, corpus)
-    return train[np.flatnonzero(train.frame["label"].notna())], test
-
-
-def _imbalanced(rng: np.random.Generator, folder: Path, corpus: str, label: str, share: float) -> Iterator[Problem]:
-    train, test = (_thinned(rng, rows, label, share) for rows in _labelled(folder, corpus))
-    y, name = train.y, f"{corpus} at {share:.0%}"
-    yield Problem(f"{name}, random 16", train, test, exact_bags(y, random_keys(rng, len(y), 16)))
-    yield Problem(f"{name}, 80 noisy", train, test, surveyed_bags(rng, y, np.full(80, len(y) // 80), 0.5))
-
-
-def _tiny(rng: np.random.Generator, folder: Path, corpus: str) -> Problem:
-    train, test = _labelled(folder, corpus)
-    n_bags = min(700, len(train.y) // 15)
-    sizes = 1 + rng.geometric(1 / (len(train.y) / 3 / n_bags - 1), n_bags)
-    return Problem(f"{corpus}, {n_bags} tiny noisy", train, test, surveyed_bags(rng, train.y, sizes, 0.7))
-
-
-def _clustered(rng: np.random.Generator, folder: Path) -> Iterator[Problem]:
-    train, test = corpus_rows(folder, "adult")
-    choices = {
-        "all columns": None,
-        "work": ["workclass", "occupation", "hours_per_week"],
-        "age and education": ["age", "education_num"],
-        "origin and weight (near-equal)": ["native_country", "fnlwgt"],
-        "race and weight (near-equal)": ["race", "fnlwgt"],
-    }
-    for name, columns in choices.items():
-        points = train.X if columns is None else _featured(*[train.frame[[*columns, "label", "split"]]] * 2)[0].X
-        keys = KMeans(10, n_init=1, random_state=rng.integers(2**31)).fit_predict(points)
-        yield Problem(f"adult, 10 clusters by {name}", train, test, exact_bags(train.y, keys))
-
-
-def _three_classes(rng: np.random.Generator, folder: Path) -> Iterator[Problem]:
-    """The corpus's own test rows have other class shares, so its training topics are split instead."""
-    rows = corpus_rows(folder, "semeval")[0]
-    topics = pd.factorize(rows.frame["topic"])[0]
-    held = rng.random(topics.max() + 1)[topics] < 0.3
-    train, test = _featured(rows.frame[~held], rows.frame[held])
-    problem = Problem("semeval, by topic", train, test, exact_bags(train.y, topics[~held]))
-    yield problem
-    yield replace(problem, name="semeval, random 32", bags=exact_bags(train.y, random_keys(rng, len(train.y), 32)))
-    yield replace(problem, name="semeval, 120 noisy", bags=surveyed_bags(rng, train.y, np.full(120, 150), 0.5))
-
-
-def second_suite(folder: Path, seed: int) -> Iterator[Problem]:
-    rng = np.random.default_rng(seed)
-    for corpus, label, share in (
-        ("imdb", "0", 0.1),
-        ("imdb", "1", 0.25),
-        ("tweets", "0", 0.15),
-        ("congress", "0", 0.25),
-    ):
-        yield from _imbalanced(rng, folder, corpus, label, share)
-    yield from _clustered(rng, folder)
-    for corpus in ("adult", "imdb", "tweets", "movies", "congress"):
-        yield _tiny(rng, folder, corpus)
-    yield from _three_classes(rng, folder)

@@ -8,12 +8,16 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from scipy import sparse
 
 from llpfast.core.checks import check_matrix
 from llpfast.core.columns import ColumnMap
-from llpfast.core.matrix import Matrix, prepare_matrix
+from llpfast.core.matrix import Matrix, nonzero_rows, prepare_matrix
 from llpfast.core.members import Members, arrange_members
 from llpfast.core.solver import Iterate, Objective, minimize
+
+# `all_rows` is False for the rows in bags, True for all, or this for all but the rows of zeros.
+NONZERO_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,20 @@ class Block:
     X: Matrix
     members: Members
     rows: np.ndarray  # where each row stood in the matrix that the block was made from
+    offset: np.ndarray | None = field(default=None, kw_only=True)  # added to a linear model's scores
     # Results that are worth keeping from one call to the next, and that the next can do without.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def build(cls, X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> "Block":
-        rows, members = arrange_members(membership, all_rows, n_threads)
+    def build(cls, X: Any, membership: Any, all_rows: int = False, n_threads: int | None = None) -> "Block":
+        known = nonzero_rows(check_matrix(X, n_threads)[0]) if all_rows == NONZERO_ROWS else np.ones(1, bool)
+        if not known.all():
+            membership = sparse.diags_array(1.0 * known).tocsr() @ membership
+            membership.sum_duplicates()
+        rows, members = arrange_members(membership, bool(all_rows), n_threads)
+        if not known.all():
+            rows = rows[known[rows]]
+            members = replace(members, row_starts=members.row_starts[: len(rows) + 1])
         return cls(prepare_matrix(X, rows, n_threads), members, rows)
 
     @property
@@ -85,7 +97,7 @@ class RowSource(ABC):
     shape: tuple[int, int]
 
     @abstractmethod
-    def prepare(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+    def prepare(self, membership: Any, all_rows: int, n_threads: int | None) -> Data:
         """As the function `prepare`."""
 
     @abstractmethod
@@ -113,7 +125,7 @@ class InMemory(Data):
         return InMemory(replace(self.block, X=X), self.n_rows), columns
 
 
-def prepare(X: Any, membership: Any, all_rows: bool = False, n_threads: int | None = None) -> Data:
+def prepare(X: Any, membership: Any, all_rows: int = False, n_threads: int | None = None) -> Data:
     """Check X and lay it out once, for any number of fits.
 
     `membership` is canonical CSR of shape (n_rows, n_bags). Rows in no bag are kept only if `all_rows`.

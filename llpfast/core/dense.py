@@ -71,7 +71,7 @@ class DenseMatrix:
     magnitude: float = np.inf  # no value is larger
     n_threads: int | None = None
     suits_single: bool = False
-    squares: bool = False  # whether it stands for the squares of the values
+    function: np.ufunc | None = None  # if it stands for a function of the values
     rounds: bool = False  # whether float32 operands meet a float32 copy
 
     @property
@@ -124,18 +124,22 @@ class DenseMatrix:
 
     def squared(self) -> "DenseMatrix":
         """The matrix of squared values."""
-        return replace(self, squares=True, rounds=False, magnitude=self.magnitude**2)
+        return replace(self, function=np.square, rounds=False, magnitude=self.magnitude**2)
+
+    def absolute(self) -> "DenseMatrix":
+        """The matrix of absolute values."""
+        return replace(self, function=np.abs, rounds=False)
 
     def _bands(self, function: Any, operand: np.ndarray) -> list[np.ndarray]:
         """`function(band, its rows)` for a band on each thread."""
         # A dense step is about a tenth of a sparse one.
         n_threads = resolve_threads(self.n_threads, self.values.size * operand[:1].size // 10)
         # Squares are made a few rows at a time, so that X is never copied whole.
-        n_bands = max(n_threads, self.squares * min(self.values.size // 2**18, len(self.values) // 256))
+        n_bands = max(n_threads, bool(self.function) * min(self.values.size // 2**18, len(self.values) // 256))
 
         def run(start: int, stop: int) -> np.ndarray:
             band = self.values[start:stop]
-            return function(np.square(band) if self.squares else band, slice(start, stop))
+            return function(self.function(band) if self.function else band, slice(start, stop))
 
         with serial_blas():
             return map_ranges(run, len(self.values), n_bands, n_threads)

@@ -49,12 +49,19 @@ class SparseMatrix:
 
     def squared(self) -> "SparseMatrix":
         """The matrix of squared values; it shares this one's indices."""
+        return self._mapped(np.square)
+
+    def absolute(self) -> "SparseMatrix":
+        """The same for absolute values."""
+        return self._mapped(np.abs)
+
+    def _mapped(self, function: np.ufunc) -> "SparseMatrix":
         return replace(
             self,
-            tiles=replace(self.tiles, values=np.square(self.tiles.values)),
-            row_scale=None if self.row_scale is None else self.row_scale**2,
-            column_scale=None if self.column_scale is None else self.column_scale**2,
-            magnitude=self.magnitude**2,
+            tiles=replace(self.tiles, values=function(self.tiles.values)),
+            row_scale=None if self.row_scale is None else function(self.row_scale),
+            column_scale=None if self.column_scale is None else function(self.column_scale),
+            magnitude=float(function(self.magnitude)),
         )
 
     @property
@@ -148,6 +155,17 @@ def dot_once(X: Any, W: np.ndarray, n_threads: int | None = None) -> np.ndarray:
     n_threads = resolve_threads(n_threads, X.nnz)
     map_ranges(lambda a, b: dot_rows(indices, values, indptr[a:], W, out[a:b]), len(out), 4 * n_threads - 3, n_threads)
     return out
+
+
+def nonzero_rows(X: Any) -> np.ndarray:
+    """Which rows have a value other than zero, for what `check_matrix` returned."""
+    if not sparse.issparse(X):
+        return X.any(axis=1)
+    filled = np.diff(X.indptr) > 0
+    # Zeros are seldom stored, and a row that starts with another value needs no further look.
+    doubtful = np.flatnonzero(filled)[X.data[X.indptr[:-1][filled]] == 0]
+    filled[doubtful] = np.diff((X[doubtful] != 0).indptr) > 0
+    return filled
 
 
 def prepare_matrix(X: Any, rows: np.ndarray | None = None, n_threads: int | None = None) -> Matrix:

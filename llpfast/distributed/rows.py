@@ -38,7 +38,7 @@ class ClusterRows(shards.ShardedRows):
     def fingerprint(self) -> str:
         return digest(self._bounds, self._held.total(_joined, _digests))
 
-    def lay_out(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+    def lay_out(self, membership: Any, all_rows: int, n_threads: int | None) -> Data:
         n_actors, bounds = len(self._held.cluster.places), self._bounds
 
         def own(actor: int) -> tuple[Any]:
@@ -163,7 +163,7 @@ def _products(held: list[shards.Shard], W: np.ndarray) -> list[shards.Piece]:
     return list(shards.products(held, W))
 
 
-def _lay_out(held: list[shards.Shard], all_rows: bool, membership: Any) -> list[Block]:
+def _lay_out(held: list[shards.Shard], all_rows: int, membership: Any) -> list[Block]:
     return list(shards.build_blocks(held, membership, all_rows, None))
 
 

@@ -1,6 +1,7 @@
 """Predictions for rows and bags that the model was not trained on."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -15,6 +16,7 @@ from llpfast.core.progress import track
 from llpfast.evaluation.agreement import correlation, group_means
 from llpfast.evaluation.calibration import score_sd, scores_of
 from llpfast.models.base import BagClassifier, why_unlearnable
+from llpfast.models.default.classifier import NoSignalWarning
 
 Progress = Callable[[Iterable[int]], Iterable[int]]
 _MOST_SAMPLED_SCORES = 400_000
@@ -75,8 +77,9 @@ class Fitter:
 
     def full(self) -> np.ndarray:
         if self.data is None:
-            return self.classifier.fit(self.X, self.bags, **self.fit_params).predict_proba(self.X)
-        self.classifier.fit_prepared(self.data, self.bags).measure(self.data, self.bags)
+            self.classifier.fit(self.X, self.bags, **self.fit_params)
+        else:
+            self.classifier.fit_prepared(self.data, self.bags).measure(self.data, self.bags)
         return self.classifier.predict_proba(self.X)
 
     def without(self, folds: Folds, fold: int, bags: Bags) -> np.ndarray:
@@ -88,14 +91,16 @@ class Fitter:
         leaving = folds.of_row == fold
         if self.data is not None and not (bags.membership @ trained)[leaving].any():
             # No training bag loses a row, so that weights of 0 are enough to hide the fold.
-            return model.fit_prepared(self.data, bags.replace(weights=weights)).predict_proba(self.X)
+            fit = model.fit_fold if bags is self.bags else model.fit_prepared
+            return fit(self.data, bags.replace(weights=weights)).predict_proba(self.X)
         membership = sparse.diags_array(1.0 - leaving) @ bags.membership @ sparse.diags_array(1.0 * trained)
         # Held-out labels stay, with weight 0: that tells a model of rationales whose annotations to leave out.
         hidden = bags.is_label & ~trained
         membership = membership + bags.membership @ sparse.diags_array(1.0 * hidden)
         kept = np.flatnonzero(trained | hidden)
         rest = bags.select(kept).replace(membership=membership[:, kept], weights=weights[kept])
-        return model.fit(self.X, rest, **self.fit_params).predict_proba(self.X)
+        with warnings.catch_warnings(action="ignore", category=NoSignalWarning):
+            return model.fit(self.X, rest, **self.fit_params).predict_proba(self.X)
 
 
 @dataclass(frozen=True)

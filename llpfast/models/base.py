@@ -81,8 +81,6 @@ class BagClassifierMixin(ClassifierMixin):
 class BagClassifier(BagClassifierMixin, BaseEstimator):
     """A linear classifier of rows, fitted to bags. Subclasses write `fit_prepared`."""
 
-    # Whether `fit_prepared` learns from rows that are in no bag.
-    uses_all_rows = False
     rules: ClassVar[dict[str, Rule]] = {}
 
     classes_: np.ndarray
@@ -116,16 +114,24 @@ class BagClassifier(BagClassifierMixin, BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         bags = align_rows(y, X)
-        data = prepare(X, bags.membership, self.uses_all_rows, getattr(self, "n_threads", None))
         if reason := why_unlearnable(bags):
+            prepare(X, bags.membership)  # a fault in X is the likelier cause
             raise ValueError(reason)
+        data = self._lay_out(X, bags)
         check_parameter_count(data.n_features * (len(bags.classes) if len(bags.classes) > 2 else 1))
         validate_data(self, X, skip_check_array=True)
         return data, bags
 
+    def _lay_out(self, X: Any, bags: Bags) -> Data:
+        return prepare(X, bags.membership, False, getattr(self, "n_threads", None))
+
     @abstractmethod
     def fit_prepared(self, data: Data, bags: Bags) -> Self:
         """Fit to what `prepare` returned. The bags may have new proportions and weights; weight 0 ignores a bag."""
+
+    def fit_fold(self, data: Data, bags: Bags) -> Self:
+        """`fit_prepared`, after a fit to the same `data` and bags, of which some now have weight 0."""
+        return self.fit_prepared(data, bags)
 
     def _describe(self, data: Data, bags: Bags) -> None:
         """Set the fitted attributes that depend on the input alone."""

@@ -17,6 +17,10 @@ from llpfast.models.base import BagClassifier, why_unlearnable
 from llpfast.models.label_regularization import LabelRegularization
 
 
+def _sizes(block: Block) -> np.ndarray:
+    return block.members.sizes
+
+
 def _predicted_counts(block: Block, coefficients: np.ndarray, intercept: np.ndarray) -> np.ndarray:
     scores = block.X.dot(coefficients) + intercept
     if scores.shape[1] == 1:
@@ -31,6 +35,8 @@ def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_fold
     """
     folds = assign_folds(bags.replace(weights=bags.weights * ~bags.is_label), n_folds)
     posteriors = np.full(bags.proportions.shape, np.nan)
+    sizes = data.total(_sizes)  # the estimator may have left out rows that say nothing
+    sizes[sizes == 0] = np.nan
 
     def fit_without(fold: int) -> BagClassifier | None:
         others = bags.replace(weights=bags.weights * (folds != fold))
@@ -39,7 +45,7 @@ def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_fold
     for held_out, model in hold_out(folds, fit_without, "Correcting proportions"):
         if model is not None:
             counts = data.total(_predicted_counts, model.coef_.T, model.intercept_)
-            posteriors[held_out] = by_class(counts[held_out] / bags.sizes[held_out, None])
+            posteriors[held_out] = by_class(counts[held_out] / sizes[held_out, None])
     return posteriors
 
 

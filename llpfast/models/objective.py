@@ -25,9 +25,13 @@ class Parameters(Scorer):
 
     def scores(self, block: Block) -> np.ndarray:
         # Most fits start from zero, and any other weights show it in their first rows.
-        if not (self.weights[:64].any() or self.weights.any()):
-            return np.zeros((block.X.shape[0], self.weights.shape[1]), self.weights.dtype)
-        return block.X.dot(self.weights)
+        if self.weights[:64].any() or self.weights.any():
+            scores = block.X.dot(self.weights)
+        else:
+            scores = np.zeros((block.X.shape[0], self.weights.shape[1]), self.weights.dtype)
+        if block.offset is not None:
+            scores += block.offset
+        return scores
 
     def backward(self, block: Block, gradient: np.ndarray) -> np.ndarray:
         return block.X.tdot(gradient)
@@ -47,25 +51,10 @@ class Parameters(Scorer):
 
 @dataclass(frozen=True)
 class Prior:
-    """theta = mean + deviations * u + loadings @ v, where the penalty falls on u and v in place of theta."""
+    """theta = mean + deviations * u, where the penalty falls on u in place of theta."""
 
     deviations: np.ndarray  # (n_features, C) or (n_features, 1)
     mean: np.ndarray | float = 0.0
-    loadings: np.ndarray | None = None  # (n_features, k)
-
-    def weights(self, x: np.ndarray) -> np.ndarray:
-        own, shared = np.split(x, [len(self.deviations)])
-        weights = np.multiply(self.deviations, own, dtype=x.dtype)
-        weights += self.mean
-        if self.loadings is not None:
-            weights += self.loadings @ shared
-        return weights
-
-    def backward(self, by_weight: np.ndarray, out: np.ndarray) -> np.ndarray:
-        np.multiply(self.deviations, by_weight, out=out[: len(by_weight)])
-        if self.loadings is not None:
-            out[len(by_weight) :] = self.loadings.T @ by_weight
-        return out
 
 
 def _precision(block: Block) -> np.ndarray:
@@ -128,8 +117,7 @@ class LinearObjective:
             if (self.columns.weights[moved] != 1).any():  # columns that are merged must be treated alike
                 self.data, self.columns = data.for_solver(False)
         self.scale, self.centre = self.columns.restrict(scale), self.columns.restrict(centre if fit_intercept else None)
-        n_shared = 0 if prior is None or prior.loadings is None else prior.loadings.shape[1]
-        self.n_weights = (self.data.n_features + n_shared) * self.width
+        self.n_weights = self.data.n_features * self.width
         self.n_penalised = self.n_weights + data.n_bags * len(by_column)
         self.size = self.n_penalised + n_outputs * fit_intercept
         self.requested_threads, self.n_threads = n_threads, resolve_threads(n_threads, self.size)
@@ -157,7 +145,8 @@ class LinearObjective:
         weights, per_bag, own = self._split(x)
         intercept = own.astype(np.float64) if self.fit_intercept else np.zeros(self.n_outputs)
         if self.prior is not None:
-            weights = self.prior.weights(weights)
+            weights = np.multiply(weights, self.prior.deviations, dtype=x.dtype)
+            weights += self.prior.mean
         if self.scale is not None:
             weights = np.multiply(weights, self.scale[:, None], dtype=x.dtype)
         if self.centre is not None:
@@ -217,7 +206,7 @@ class LinearObjective:
             by_weight[:, : self.n_outputs] -= np.multiply.outer(self.centre, by_intercept, dtype=x.dtype)
         penalised = model.weights
         if self.prior is not None:
-            by_weight, penalised = self.prior.backward(by_weight, weights), x[: self.n_weights]
+            by_weight, penalised = np.multiply(by_weight, self.prior.deviations, out=weights), x[: self.n_weights]
         value += kernels.add_ridge(by_weight.ravel(), penalised.ravel(), self.alpha, weights.ravel(), self.n_threads)
         if per_bag.size:
             if self.bag_scale is not None:

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from llpfast import Bags, LLPClassifier
 from llpfast.core.data import Block, Data
+from llpfast.models.default.columns import describe_columns
 
 
 def texts(n_rows, shares=(0.5, 0.5), seed=0, n_terms=400):
@@ -180,7 +181,9 @@ def fitted(request):
 def test_blocks_have_no_effect(fitted):
     X, bags, model = fitted
     blocks = [Block.build(X[part], bags.membership[part], True) for part in np.split(np.arange(1200), [100, 777])]
-    assert_same(LLPClassifier().fit_prepared(Shards(blocks), bags), model, X)
+    data = Shards(blocks)
+    data.cache["columns"] = describe_columns(data, ())[0]
+    assert_same(LLPClassifier().fit_prepared(data, bags), model, X)
 
 
 def test_order_has_no_effect(fitted):

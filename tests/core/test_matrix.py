@@ -163,5 +163,5 @@ def test_one_product_without_a_layout(k, dtype):
 
 
 def test_text_is_sent_to_text_features():
-    with pytest.raises(ValueError, match="TextFeatures"):
+    with pytest.raises(ValueError, match="AutoFeatures"):
         prepare_matrix(["a post", "another"])

@@ -137,14 +137,14 @@ def test_solver_coordinates_leave_the_objective_alone():
 def test_a_prior_moves_the_penalty_to_its_own_coordinates(link):
     rng, width = np.random.default_rng(5), 1 if link == "binary" else 3
     X, bags = rng.normal(size=(60, 4)), random_bags(rng, 60, 6, max(width, 2))
-    prior = Prior(rng.uniform(0.2, 1, (4, width)), rng.normal(size=(4, width)), rng.normal(size=(4, 2)))
+    prior = Prior(rng.uniform(0.2, 1, (4, width)), rng.normal(size=(4, width)))
     objective = build(X, bags, link, alpha=1.0, prior=prior, centre=X.mean(axis=0))
 
     def expected(x):
-        u, v, intercept = np.split(x.reshape(-1, width), [4, 6])
-        scores = (X - X.mean(axis=0)) @ (prior.mean + prior.deviations * u + prior.loadings @ v) + intercept
-        return BagLoss(bags).loss_gradient(scores)[0] + (np.vdot(u, u) + np.vdot(v, v)) / 2
+        u, intercept = np.split(x.reshape(-1, width), [4])
+        scores = (X - X.mean(axis=0)) @ (prior.mean + prior.deviations * u) + intercept
+        return BagLoss(bags).loss_gradient(scores)[0] + np.vdot(u, u) / 2
 
     x = rng.normal(size=objective.size) / 3
     assert objective(x)[0] == pytest.approx(expected(x))
-    assert_slopes(expected, x, objective(x)[1], [slice(4 * width), slice(4 * width, 6 * width), slice(-width, None)])
+    assert_slopes(expected, x, objective(x)[1], [slice(4 * width), slice(-width, None)])

@@ -68,7 +68,7 @@ class FeatureStore(shards.ShardedRows):
     def fingerprint(self) -> str:
         return self._fingerprint
 
-    def lay_out(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+    def lay_out(self, membership: Any, all_rows: int, n_threads: int | None) -> Data:
         blocks = shards.build_blocks(self._shards(), membership, all_rows, n_threads)
         return OnDisk(blocks, self.scratch, self.shape[0])
 

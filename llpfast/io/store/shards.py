@@ -34,10 +34,10 @@ class ShardedRows(RowSource):
         """A digest of the shards' content."""
 
     @abstractmethod
-    def lay_out(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+    def lay_out(self, membership: Any, all_rows: int, n_threads: int | None) -> Data:
         """As `prepare`, without checkpoints."""
 
-    def prepare(self, membership: Any, all_rows: bool, n_threads: int | None) -> Data:
+    def prepare(self, membership: Any, all_rows: int, n_threads: int | None) -> Data:
         data = self.lay_out(membership, all_rows, n_threads)
         return journaled(
             data, lambda: (self.fingerprint(), membership.shape, membership.indptr, membership.indices, all_rows)
@@ -53,7 +53,7 @@ class ShardedRows(RowSource):
         return f"<{type(self).__name__}: {self.shape[0]:,} rows, {self.shape[1]:,} features>"
 
 
-def build_blocks(shards: Iterable[Shard], membership: Any, all_rows: bool, n_threads: int | None) -> Iterator[Block]:
+def build_blocks(shards: Iterable[Shard], membership: Any, all_rows: int, n_threads: int | None) -> Iterator[Block]:
     """A block of each shard. `membership` has the shards' rows, in their order; `Block.rows` count in the whole."""
 
     def build(shard: Shard, first: int) -> Block:

@@ -1,22 +1,18 @@
 """Bayesian regression of the bags' shares on their mean components, which tells noise from signal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from llpfast.core.data import Block, Data
+from llpfast.core.data import Data
 from llpfast.loss.link import by_class, outputs
-from llpfast.models.default.spectrum import Spectrum
+from llpfast.models.default import constants
+from llpfast.models.default.spectrum import ProjectedBlock, Spectrum
 from llpfast.models.default.targets import Targets
 from llpfast.models.noise import Regression
 
-# More bags of one source than this add little to a regression on so few components.
-MAX_BAGS = 3000
-# A source's bias is expected to be this fraction of its noise.
-BIAS_PER_NOISE = 0.5
-# Shares that are not counts of these very rows may be off by about this much, however well they agree.
-POPULATION_BIAS = 0.04
 # The components on which bag-mates' likeness is measured.
 N_LEADING = 20
 
@@ -42,14 +38,20 @@ class Evidence:
         precision = weighted @ self.design[used] + np.diag(1 / self.prior)
         return linalg.cho_solve(linalg.cho_factor(precision), weighted @ self.centred[used])
 
-    @property
+    def select(self, kept: np.ndarray) -> "Evidence":
+        """The same variances, for `targets.select(kept)`."""
+        own = kept[self.sample]
+        by_bag = {name: getattr(self, name)[own] for name in ("means", "design", "centred", "errors")}
+        return replace(self, sample=(np.cumsum(kept) - 1)[self.sample[own]], **by_bag)
+
+    @cached_property
     def biases(self) -> np.ndarray:
         return self.coefficients()[-len(self.noise) :]
 
-    def information(self, targets: Targets, misfit: float = 0.0) -> np.ndarray:
+    def information(self, targets: Targets, misfit: float = 0.0, unexplained: float = 1.0) -> np.ndarray:
         """How many labelled rows each bag is worth; `misfit` of its source's likeness counts as noise too."""
         noise = (self.noise[targets.sources] + targets.vagueness) / self.row_variance
-        return targets.weights / (1 / targets.sizes + noise + misfit * self.likeness[targets.sources])
+        return targets.weights / (unexplained / targets.sizes + noise + misfit * self.likeness[targets.sources])
 
     def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
         """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
@@ -65,29 +67,33 @@ class Evidence:
     def doubt(self, targets: Targets) -> float:
         """The variance of the overall share that the bags state: more bags do not average a source's bias away."""
         by_source = np.bincount(targets.sources, self.information(targets), len(self.noise))
-        of_others = np.bincount(targets.sources, ~targets.counted, len(self.noise)) > 0
-        bias = self.noise * BIAS_PER_NOISE**2 + of_others * POPULATION_BIAS**2
+        of_others = np.bincount(targets.sources, ~targets.is_label, len(self.noise)) > 0
+        bias = self.noise * constants.BIAS_PER_NOISE**2 + of_others * constants.POPULATION_BIAS**2
         return 1 / np.sum(by_source / (self.row_variance + by_source * bias))
 
 
-def _component_sums(block: Block, spectrum: Spectrum, index: np.ndarray) -> np.ndarray:
-    chosen = block.members.membership[:, index].T
-    return spectrum.project(block, chosen.dot).astype(np.float64)
+def _component_sums(block: ProjectedBlock) -> np.ndarray:
+    return block.sums
+
+
+def mate_weights(sizes: np.ndarray) -> np.ndarray:
+    """How much a bag says of bag-mates: nothing with one row, and little more past a few dozen."""
+    return (sizes - 1) / (sizes + 10)
 
 
 def _likeness(means: np.ndarray, sizes: np.ndarray, n_class_directions: int) -> float:
-    leading, weights = means[:, :N_LEADING], (sizes - 1) / (sizes + 10)
+    """The variance of bag means beyond 1 / n, averaged over the leading directions but those of the classes."""
+    leading, weights = means[:, :N_LEADING], mate_weights(sizes)
     if not weights.any() or leading.shape[1] <= n_class_directions:
         return 0.0
     spreads = np.linalg.eigvalsh(leading.T * weights @ leading / weights.sum())
     return max(spreads[:-n_class_directions].mean() - np.average(1 / sizes, weights=weights), 0.0)
 
 
-def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence:
+def weigh_evidence(projected: Data, spectrum: Spectrum, targets: Targets, sample: np.ndarray) -> Evidence:
     """Choose the prior and each source's noise by the marginal likelihood of the shares."""
-    sample = targets.sample(MAX_BAGS)
     sizes, weights, sources = targets.sizes[sample], targets.weights[sample], targets.sources[sample]
-    means = data.total(_component_sums, spectrum, targets.index[sample]) / sizes[:, None]
+    means = projected.total(_component_sums) / sizes[:, None]
     shares, vagueness = targets.shares[sample], targets.vagueness[sample]
     overall = np.average(shares, axis=0, weights=weights)
     unit = max(float(np.mean(overall * (1 - overall))), 1e-4)
@@ -103,13 +109,14 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
     to_prior = np.zeros((design.shape[1], 3 + n_sources))
     for column, power in ((1, 1), (2, 2)):
         to_prior[:k, column] = spectrum.eigenvalues**power / np.sum(spectrum.eigenvalues**power)
-    to_prior[k + 1 :, 3:] = np.eye(n_sources) * BIAS_PER_NOISE**2
+    to_prior[k + 1 :, 3:] = np.eye(n_sources) * constants.BIAS_PER_NOISE**2
     fixed_prior = unit * (np.arange(design.shape[1]) == k)
-    # Ten bags cannot settle these alone, so their logarithms are drawn gently toward the start. Regression fits
-    # a few bags perfectly, which must not pass for exactness unless their shares are counts.
-    counted = np.bincount(sources, targets.counted[sample], n_sources) > 0
-    start = np.append([-0.5, -1.5, -1.5], np.where(counted, -4.0, -3.0))
-    stiffness = np.append([4, 0.1, 0.1], np.where(counted, 0.01, 0.5))
+    n_bags = np.maximum(np.bincount(sources, minlength=n_sources), 1)
+    spreads = np.bincount(sources, np.square(centred).mean(axis=1), n_sources) / n_bags
+    # Ten bags cannot settle these alone, so their logarithms are drawn toward a start at which the features explain
+    # half of a row's variance. That part cannot be far off; the others can.
+    start = np.log(np.append([0.5, 0.25, 0.25], constants.NOISE_PRIOR * spreads / unit + 1e-6))
+    stiffness = np.append(4, np.full(2 + n_sources, constants.PRIOR_PRECISION))
     bounds = [(-3, 0.5), (-10, 5), (-10, 5), *[(-14, 2)] * n_sources]
     regression = Regression(
         design, scatter, unit * to_errors, vagueness / weights, unit * to_prior, fixed_prior, n_free
@@ -117,8 +124,7 @@ def weigh_evidence(data: Data, spectrum: Spectrum, targets: Targets) -> Evidence
     components = regression.fit(start, stiffness, bounds)
     noise = unit * components[3:] * indicators.any(axis=0)
     likeness = np.array([_likeness(means[own], sizes[own], n_free) for own in indicators.T])
-    spreads = np.bincount(sources, np.square(centred).mean(axis=1), n_sources)
-    reliability = np.maximum(1 - noise * np.bincount(sources, minlength=n_sources) / (spreads + 1e-12), 1e-3)
+    reliability = np.maximum(1 - noise / (spreads + 1e-12), 1e-3)
     return Evidence(
         sample, means, design, centred, *regression.variances(components), noise, reliability, likeness, unit
     )

@@ -5,50 +5,54 @@ import numpy as np
 from llpfast.core.data import Block, Data
 from llpfast.loss.link import by_class, outputs, probabilities
 from llpfast.loss.passes import LabelledBlock
+from llpfast.models.default import constants
 from llpfast.models.default.scores import ScoredBlock
 from llpfast.models.default.spectrum import Spectrum
 from llpfast.models.default.targets import Targets
 
-N_STEPS = 8
+NEWTON_STEPS = 8
 # Newton steps are shortened, since overlapping bags and rival classes all move at once.
 DAMPING = 0.7
-# A term's lean is judged as if it had occurred in this many more rows, of no class in particular.
-SMOOTHING = 3
 
 
-def _shifted(block: ScoredBlock, offsets: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _shifted(block: ScoredBlock, shifts: np.ndarray, used: np.ndarray) -> np.ndarray:
     n_bags = np.maximum(block.members.spread(used), 1)
-    return outputs(probabilities(block.scores + block.members.spread(offsets) / n_bags[:, None]))
+    return outputs(probabilities(block.scores + block.members.spread(shifts) / n_bags[:, None]))
 
 
-def _shifted_sums(block: ScoredBlock, offsets: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = _shifted(block, offsets, used)
+def _shifted_sums(block: ScoredBlock, shifts: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found = _shifted(block, shifts, used)
     return block.members.sum(found), block.members.sum(found * (1 - found))
 
 
-def _label(block: ScoredBlock, offsets: np.ndarray, used: np.ndarray, weight: float) -> Block:
-    return LabelledBlock(block.X, block.members, block.rows, weight * by_class(_shifted(block, offsets, used)))
+def _label(block: ScoredBlock, shifts: np.ndarray, used: np.ndarray, weight: float, own: float) -> Block:
+    offset = None if block.offset is None else own * block.offset
+    if not weight:
+        return Block(block.X, block.members, block.rows, offset=offset)
+    return LabelledBlock(
+        block.X, block.members, block.rows, weight * by_class(_shifted(block, shifts, used)), offset=offset
+    )
 
 
-def _class_sums(block: ScoredBlock, offsets: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    posteriors = _shifted(block, offsets, used)
+def _class_sums(block: ScoredBlock, shifts: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    posteriors = _shifted(block, shifts, used)
     return posteriors.sum(axis=0), block.X.tdot(posteriors)
 
 
 def soft_labels(
-    scored: Data, spectrum: Spectrum, targets: Targets, errors: np.ndarray, weight: float
+    scored: Data, spectrum: Spectrum, targets: Targets, errors: np.ndarray, weight: float, own: float
 ) -> tuple[Data, np.ndarray]:
     """The rows labelled with their posteriors, and each scaled column's log-count ratio under those labels.
 
     Each bag's scores are shifted toward its shares, as far as the variances of their `errors` allow.
     """
-    sizes, offsets = targets.sizes[:, None], np.zeros_like(targets.shares)
+    sizes, shifts = targets.sizes[:, None], np.zeros_like(targets.shares)
     slack, used = sizes**2 * errors[:, None] + 0.02, targets.scatter(np.ones(len(sizes)))
-    for _ in range(N_STEPS):
-        sums, slopes = (total[targets.index] for total in scored.total(_shifted_sums, targets.scatter(offsets), used))
-        offsets += DAMPING * np.clip((sizes * targets.shares - sums - slack * offsets) / (slopes + slack), -2, 2)
-    mass, sums = scored.total(_class_sums, targets.scatter(offsets), used)
-    covariance = (sums - np.outer(spectrum.mean, mass)) * spectrum.scale[:, None] / scored.n_rows
+    for _ in range(NEWTON_STEPS):
+        sums, slopes = (total[targets.index] for total in scored.total(_shifted_sums, targets.scatter(shifts), used))
+        shifts += DAMPING * np.clip((sizes * targets.shares - sums - slack * shifts) / (slopes + slack), -2, 2)
+    mass, sums = scored.total(_class_sums, targets.scatter(shifts), used)
+    covariance = (sums - np.outer(spectrum.mean, mass)) * spectrum.scale[:, None] / spectrum.n_rows
     typical_value = spectrum.variance.sum() / spectrum.level.sum()
-    log_ratios = covariance / (spectrum.level + SMOOTHING * typical_value / scored.n_rows)[:, None]
-    return scored.map(_label, targets.scatter(offsets), used, weight), log_ratios
+    log_ratios = covariance / (spectrum.level + constants.SMOOTHING * typical_value / spectrum.n_rows)[:, None]
+    return scored.map(_label, targets.scatter(shifts), used, weight, own), log_ratios

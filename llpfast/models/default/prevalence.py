@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from llpfast.core.data import Data
-from llpfast.models.default.evidence import Evidence
+from llpfast.models.default import constants
+from llpfast.models.default.evidence import Evidence, mate_weights
 from llpfast.models.default.scores import ScoredBlock
 from llpfast.models.default.targets import Targets
 
@@ -18,15 +19,9 @@ N_BINS = 40
 # The curves tried, for scores of variance one.
 SLOPES = np.geomspace(1, 5, 9)
 MIDPOINTS = np.linspace(-2.5, 2.5, 126)
-# The standard error that remains with any number of rows, since the true curve is not quite logistic.
-LEAST_ERROR = 0.02
-# Bag-mates that are alike in other ways than class bend the curve.
-ERROR_PER_LIKENESS = 2.0
-# Bags with this many mates count half.
-HALF_MATES = 10
 
 
-def _squares(block: ScoredBlock) -> np.ndarray:
+def sum_of_squares(block: ScoredBlock) -> np.ndarray:
     return np.square(block.scores).sum()
 
 
@@ -41,12 +36,17 @@ def _bins(block: ScoredBlock, unit: float, by_bag: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(bins, v, N_BINS) for v in (None, scores, weights, sums - own * np.tanh(scores))])
 
 
-def estimate_prevalence(scored: Data, targets: Targets, evidence: Evidence, stated: np.ndarray) -> np.ndarray:
+def estimate_prevalence(
+    scored: Data, n_rows: int, targets: Targets, evidence: Evidence, stated: np.ndarray
+) -> np.ndarray:
     """The posterior share of the second of two classes, given centred scores and a prior's mean and variance."""
-    unit = np.sqrt(scored.total(_squares) / scored.n_rows)
+    unit = np.sqrt(scored.total(sum_of_squares) / n_rows)
     mates = np.maximum(targets.sizes - 1, 1)
-    weights = targets.weights * (targets.sizes - 1) / (mates + HALF_MATES)
-    errors = LEAST_ERROR**2 + (ERROR_PER_LIKENESS * evidence.likeness[targets.sources]) ** 2
+    weights = targets.weights * mate_weights(targets.sizes)
+    errors = (
+        constants.PREVALENCE_ERROR**2
+        + (constants.PREVALENCE_ERROR_PER_LIKENESS * evidence.likeness[targets.sources]) ** 2
+    )
     if len(stated) > 1 or not unit or not weights.any():
         return stated
     weights *= errors[weights > 0].min() / errors
@@ -54,14 +54,16 @@ def estimate_prevalence(scored: Data, targets: Targets, evidence: Evidence, stat
     variance = float(np.cov(sums / targets.sizes, aweights=weights * targets.sizes, bias=True))
     by_bag = targets.scatter(np.column_stack([weights, weights * sums / mates, weights / mates]))
     bins = scored.total(_bins, unit, by_bag)
-    counts, scores, mass, company = bins[:, bins[2] > 0]
+    counts, scores, mass, mate_scores = bins[:, bins[2] > 0]
     if len(mass) < N_BINS / 2 or variance < 1e-12:
         return stated
-    company = company / mass - company.sum() / mass.sum()
+    mate_scores = mate_scores / mass - mate_scores.sum() / mass.sum()
     curves = expit(SLOPES[:, None, None] * (scores / counts - MIDPOINTS[:, None])).reshape(-1, len(mass))
     shares = curves @ counts / counts.sum()
     curves -= (curves @ mass / mass.sum())[:, None]
-    misfits = (mass @ company**2 - np.maximum(curves @ (mass * company), 0) ** 2 / (curves**2 @ mass)) / variance
+    misfits = (
+        mass @ mate_scores**2 - np.maximum(curves @ (mass * mate_scores), 0) ** 2 / (curves**2 @ mass)
+    ) / variance
     # Where no curve fits to within sampling error, the error is taken to be that much larger.
     misfits /= max(misfits.min() / len(mass), 1)
     doubt = evidence.doubt(targets)

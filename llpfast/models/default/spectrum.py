@@ -1,41 +1,32 @@
-"""What the rows say without any bag: the columns' scales, and the principal components."""
+"""The principal components of the scaled columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from llpfast.core.conditioning import largest_value
 from llpfast.core.data import Block, Data
 from llpfast.core.dense import DenseMatrix
 from llpfast.core.matrix import Matrix
+from llpfast.models.default import constants
+from llpfast.models.default.columns import BATCH, Columns
+from llpfast.models.default.targets import draws_from
 
-# Up to this many columns make a table, whose components are all kept.
-TABLE_COLUMNS = 256
-N_COMPONENTS = 160
+# Up to this many columns the components are exact.
 KRYLOV_SIZE = 384
 # Components are built from this many columns, those of greatest variance.
 LEADING_COLUMNS = 2**14
-# One product takes this many directions: it fills a vector register, and bounds the memory per row.
-BATCH = 16
+# Clusters are sought among about this many rows.
+MAX_POINTS = 50_000
 
 
 @dataclass(frozen=True)
-class Spectrum:
-    """Statistics of all rows. `variance`, `level` and `vectors` are those of the columns times `scale`."""
-
-    mean: np.ndarray
-    scale: np.ndarray
-    variance: np.ndarray
-    level: np.ndarray  # half the mean absolute deviation: for a rare term, its mean
+class Spectrum(Columns):
+    overdispersion: np.ndarray
     columns: np.ndarray  # the leading ones
     vectors: np.ndarray  # (leading columns, components), orthonormal
     eigenvalues: np.ndarray
-    probe: np.ndarray  # arbitrary weights on X, whose scores stand in for a hash of a row's contents
-
-    @property
-    def is_table(self) -> bool:
-        return len(self.mean) <= TABLE_COLUMNS
 
     def weights(self, coordinates: np.ndarray) -> np.ndarray:
         """The weights on X that score as `coordinates` do on the components, each of which has variance one."""
@@ -48,13 +39,39 @@ class Spectrum:
         scaled = (coordinates / np.sqrt(self.eigenvalues)[:, None]).astype(self.vectors.dtype)
         return self.scale[self.columns, None] * (self.vectors @ scaled)
 
-    def project(self, block: Block, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`reduce` of the block's rows on the components; it sees a batch of components at a time."""
-        (X, places), loadings, mean = block.X.holding(self.columns), self.vectors.copy(), self.mean[self.columns]
-        loadings *= self.scale[self.columns, None]
-        loadings /= np.sqrt(self.eigenvalues)
-        parts = batches(len(self.eigenvalues))
-        return np.hstack([reduce(_centred(X, places, loadings[:, part], mean)) for part in parts])
+    def project(self, data: Data, index: np.ndarray) -> Data:
+        """The data in `ProjectedBlock`s, with the sums of the bags in `index`."""
+        loadings = self.vectors * (self.scale[self.columns, None] / np.sqrt(self.eigenvalues)).astype(
+            self.vectors.dtype
+        )
+        k = min(len(self.eigenvalues), max(self.n_rows // constants.ROWS_PER_COMPONENT, 2))
+        sample = (self.probe, self.mean @ self.probe, MAX_POINTS / self.n_rows) if self.n_rows > MAX_POINTS else None
+        return data.map(_project, self.columns, loadings, self.mean[self.columns], index, sample, k)
+
+
+@dataclass(frozen=True)
+class ProjectedBlock(Block):
+    sums: np.ndarray  # (chosen bags, components)
+    points: (
+        np.ndarray
+    )  # a sample of the rows' first components, at one length: a long text is no surer than a short one
+
+
+def _project(
+    block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray, index: np.ndarray, sample: Any, k: int
+) -> Block:
+    (X, places), members = block.X.holding(columns), block.members.membership[:, index].T.tocsr()
+    chosen = (
+        slice(None) if sample is None else np.flatnonzero(draws_from(block.X.dot(sample[0]) - sample[1]) < sample[2])
+    )
+    sums, parts = [], []
+    for part in batches(loadings.shape[1]):
+        scores = _centred(X, places, loadings[:, part], mean)
+        sums.append(members @ scores)
+        parts.append(scores[chosen, : max(k - part.start, 0)])
+    points = np.hstack(parts, dtype=np.float32)
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points)[:, None] / k) + 1e-6
+    return ProjectedBlock(block.X, block.members, block.rows, np.hstack(sums, dtype=np.float64), points)
 
 
 def batches(n: int) -> list[slice]:
@@ -71,20 +88,6 @@ def _centred(X: Matrix, columns: np.ndarray, loadings: np.ndarray, mean: np.ndar
     bulk -= np.tile(centre, 256)
     rest -= centre
     return scores
-
-
-def _sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    ones = np.ones(block.X.shape[0])
-    return block.X.tdot(ones), block.X.squared().tdot(ones)
-
-
-def _deviations(block: Block, mean: np.ndarray) -> np.ndarray:
-    """Sums of deviations, their squares and their sizes. Raw squares would lose a year's or a latitude's variance."""
-    columns, identity, sums = np.arange(len(mean)), np.eye(len(mean)), np.empty((3, len(mean)))
-    for part in batches(len(mean)):
-        deviations = _centred(block.X, columns, identity[:, part], mean)
-        sums[:, part] = deviations.sum(axis=0), np.square(deviations).sum(axis=0), np.abs(deviations).sum(axis=0)
-    return sums
 
 
 def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -105,23 +108,6 @@ def _arbitrary(data: Data, mean: np.ndarray, columns: np.ndarray, probe: np.ndar
     waves = (np.arange(1, BATCH + 1) + np.random.default_rng(seed).random((2, BATCH))) * 2
     totals, sums = data.total(_waves, probe, mean @ probe, waves.astype(np.float32))
     return sums[columns] - np.outer(mean[columns], totals)
-
-
-def _column_scales(data: Data) -> tuple[np.ndarray, ...]:
-    """Means, scales, variances and levels. Indicators and terms keep their scale; measurements lose their unit."""
-    mean, square = (total / data.n_rows for total in data.total(_sums))
-    if data.n_features <= TABLE_COLUMNS:
-        error, variance, deviation = data.total(_deviations, mean) / data.n_rows
-        mean, variance, level = mean + error, np.maximum(variance - error**2, 0), deviation / 2
-        varies, measured = variance > 1e-13 * square, np.abs(square - mean) > 1e-4 * square
-    else:
-        variance = np.maximum(square - mean**2, 0)
-        # Only a column of both signs can have so small a mean; it is taken for a bell.
-        signed = np.abs(mean) * largest_value(data) < 0.99 * square
-        level = np.minimum(np.where(signed, np.inf, np.abs(mean)), 0.4 * np.sqrt(variance))
-        varies, measured = variance > 1e-6 * square, variance > 1
-    scale = np.where(measured, np.where(varies, variance, 1) ** -0.5, 1) * varies
-    return mean, scale, variance * scale**2, level * scale
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray, n_threads: int | None) -> np.ndarray:
@@ -160,31 +146,36 @@ def _lanczos(
     return basis[:, :size], covariance[:size, :size]
 
 
-def find_spectrum(data: Data, seed: int, n_threads: int | None = None) -> Spectrum:
-    """Exact components for a table; else the leading ones, by block Lanczos iteration."""
-    mean, scale, variance, level = _column_scales(data)
-    if not variance.any():
-        raise ValueError("Every column of X is constant, so there is nothing to tell the rows apart by.")
+def find_spectrum(
+    data: Data, described: Columns, overdispersion: np.ndarray, seed: int, n_threads: int | None
+) -> Spectrum:
+    """The leading components, by block Lanczos iteration."""
+    mean, variance, dtype = described.mean, described.variance, described.dtype
     # The margin keeps columns of equal variance together, whatever their rounding.
-    least = np.sort(variance)[-LEADING_COLUMNS - 1] * 1.0001 if len(variance) > LEADING_COLUMNS else 0
-    columns = np.flatnonzero(variance > least)
-    if len(columns) < min(int(np.count_nonzero(variance)), TABLE_COLUMNS):
+    least = np.partition(variance, -LEADING_COLUMNS - 1)[-LEADING_COLUMNS - 1] if len(variance) > LEADING_COLUMNS else 0
+    columns = np.flatnonzero(variance > least * 1.0001)
+    if len(columns) < min(int(np.count_nonzero(variance)), KRYLOV_SIZE):
         columns = np.flatnonzero(variance > least / 1.001)[:LEADING_COLUMNS]
-    scales = scale[columns, None]
-    probe = (1 + variance / variance.max()) * scale / np.sqrt(variance.sum())
+    scales = described.scale[columns, None]
 
     def times_covariance(vectors: np.ndarray) -> np.ndarray:
-        loadings = (scales * vectors).astype(vectors.dtype)
-        return data.total(_scatter, columns, loadings, mean[columns]) * (scales / data.n_rows)
+        return data.total(_scatter, columns, (scales * vectors).astype(dtype), mean[columns]) * (
+            scales / described.n_rows
+        )
 
-    if data.n_features <= TABLE_COLUMNS:
-        basis, limit = np.eye(len(columns)), TABLE_COLUMNS
+    if len(columns) <= KRYLOV_SIZE:
+        basis = np.eye(len(columns))
         covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
     else:
-        start = _arbitrary(data, mean, columns, probe, seed) * scales / np.sqrt(variance[columns, None])
-        (basis, covariance), limit = _lanczos(times_covariance, start / data.n_rows, seed, n_threads), N_COMPONENTS
+        start = _arbitrary(data, mean, columns, described.probe, seed) * scales / np.sqrt(variance[columns, None])
+        basis, covariance = _lanczos(times_covariance, start / described.n_rows, seed, n_threads)
     eigenvalues, rotation = np.linalg.eigh(covariance)
-    kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][:limit]
+    kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][: constants.N_COMPONENTS]
+    vectors = (basis @ rotation[:, kept].astype(basis.dtype)).astype(dtype)
     return Spectrum(
-        mean, scale, variance, level, columns, basis @ rotation[:, kept].astype(basis.dtype), eigenvalues[kept], probe
+        **vars(described),
+        overdispersion=overdispersion,
+        columns=columns,
+        vectors=vectors,
+        eigenvalues=eigenvalues[kept],
     )

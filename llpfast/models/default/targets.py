@@ -1,7 +1,6 @@
 """The bags that count, with folds that their contents alone decide."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,10 +9,7 @@ from llpfast.core.data import Block, Data
 from llpfast.core.folds import deal
 from llpfast.loss.link import by_class, outputs
 from llpfast.loss.proportions import Stated
-from llpfast.models.default.spectrum import Spectrum
-
-N_FOLDS = 5
-FEW_BAGS = 256
+from llpfast.models.default.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,6 @@ class Targets:
     weights: np.ndarray
     sources: np.ndarray
     is_label: np.ndarray
-    counted: np.ndarray  # whether its source's shares are all whole counts of the rows, as a population's are not
     draws: np.ndarray  # as if uniform on [0, 1)
     lower: np.ndarray | None  # (bags, classes)
     upper: np.ndarray | None
@@ -38,9 +33,11 @@ class Targets:
         out[self.index] = values
         return out
 
-    @cached_property
-    def folds(self) -> np.ndarray:
-        return deal(np.argsort(self.draws, kind="stable"), len(self.draws), N_FOLDS)
+    def select(self, kept: np.ndarray) -> "Targets":
+        return replace(self, **{name: own[kept] for name, own in vars(self).items() if isinstance(own, np.ndarray)})
+
+    def deal(self, n_folds: int) -> np.ndarray:
+        return deal(np.argsort(self.draws, kind="stable"), len(self.draws), n_folds)
 
     def sample(self, limit: int) -> np.ndarray:
         """The positions of about `limit` bags of each source, or of all that it has."""
@@ -60,7 +57,7 @@ class Targets:
 
 
 def draws_from(hashes: np.ndarray) -> np.ndarray:
-    """Uniform draws from scores on `Spectrum.probe`. Unlike a true hash, they seldom notice rounding."""
+    """Uniform draws from scores on `Columns.probe`. Unlike a true hash, they seldom notice rounding."""
     return (hashes + 0.123) * 37.0 % 1.0 * (1 - 1e-12)
 
 
@@ -68,11 +65,11 @@ def _hashes(block: Block, probes: np.ndarray, centre: np.ndarray) -> tuple[np.nd
     return block.members.sizes, block.members.sum(block.X.dot(probes) - centre)
 
 
-def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
+def find_targets(data: Data, bags: Bags, columns: Columns) -> Targets:
     """Merge repeated bags, so that a weight of two is the same as a bag given twice."""
     # The second tells any two different bags apart, even where symmetry fools the first.
-    probes = np.column_stack([spectrum.probe, np.random.default_rng(0).normal(0, spectrum.scale)])
-    sizes, sums = data.total(_hashes, probes, spectrum.mean @ probes)
+    probes = np.column_stack([columns.probe, np.random.default_rng(0).normal(0, columns.scale)])
+    sizes, sums = data.total(_hashes, probes, columns.mean @ probes)
     hashes, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
     index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
     index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
@@ -87,16 +84,11 @@ def find_targets(data: Data, bags: Bags, spectrum: Spectrum) -> Targets:
     groups = ~bags.is_label[index]
     if groups.any():
         weights[groups] /= max(weights[groups].mean(), 1)
-    if 2 * len(np.unique(hashes[index].round(4))) < min(len(index), FEW_BAGS):
+    if 2 * len(np.unique(hashes[index].round(4))) < min(len(index), 256):
         hashes = contents
     draws = draws_from(hashes[index])
     lower, upper = (bound[index] for bound in ranges) if ranges else (None, None)
-    counts = bags.proportions[index] * sizes[index, None]
-    inexact = np.abs(counts - counts.round()).max(axis=1) > 0.02
-    if ranges:
-        inexact |= (ranges[1] - ranges[0]).max(axis=1)[index] > 0
-    counted = (np.bincount(bags.sources[index], inexact) == 0)[bags.sources[index]]
     return Targets(
         index, data.n_bags, outputs(bags.proportions)[index], sizes[index].astype(np.float64), weights,
-        bags.sources[index], bags.is_label[index], counted, draws, lower, upper,
+        bags.sources[index], bags.is_label[index], draws, lower, upper,
     )  # fmt: skip

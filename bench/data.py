@@ -1,4 +1,4 @@
-"""The public corpora and the tasks defined on them; docs/benchmarks.md describes the folder."""
+"""The public corpora and the tasks defined on them; docs/benchmarks/data.md describes the folder."""
 
 import argparse
 import os

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def _inherited_openmp() -> bool:

@@ -1,1 +1,1 @@
-"""Ardehaly and Culotta's experiments, rerun on public data; docs/study.md has the results."""
+"""Ardehaly and Culotta's experiments, rerun on public data; docs/benchmarks/study.md has the results."""

@@ -13,7 +13,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.study", description=__doc__)
     add_data_option(parser)
     parser.add_argument("--seeds", type=int, default=5, help="(default: %(default)s)")
-    parser.add_argument("--figures", type=Path, default="docs/study", help="folder (default: %(default)s)")
+    parser.add_argument("--figures", type=Path, default="docs/benchmarks/study", help="default: %(default)s")
     parser.add_argument("--runs", type=Path, help="also write every tuned run to this CSV file")
     args = parser.parse_args()
     if args.seeds < 1:

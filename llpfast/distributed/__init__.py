@@ -1,4 +1,4 @@
-"""Training and prediction on a Dask cluster. See docs/scaling.md."""
+"""Training and prediction on a Dask cluster. See docs/reference/scaling.md."""
 
 from llpfast.distributed.cluster import connect
 from llpfast.distributed.rows import ClusterRows, distribute

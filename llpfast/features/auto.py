@@ -31,7 +31,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     `X` is a list, array or column of texts, a pandas, Polars or Arrow table, or a 2-D array. The result is a float32
     `csr_array` whose columns are in `groups`, which `LLPClassifier` weighs by their evidence. A row of which nothing
-    is known is all zeros. docs/features.md describes the groups.
+    is known is all zeros. docs/reference/features.md describes the groups.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Save and load models: a zip archive of JSON and arrays, described in docs/model-file.md."""
+"""Save and load models: a zip archive of JSON and arrays, described in docs/reference/model-file.md."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Training beyond memory: the on-disk feature store, and checkpoints. See docs/scaling.md."""
+"""Training beyond memory: the on-disk feature store, and checkpoints. See docs/reference/scaling.md."""
 
 from llpfast.io.store.checkpoints import checkpoint
 from llpfast.io.store.feature_store import FeatureStore, build_store

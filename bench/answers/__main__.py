@@ -4,13 +4,25 @@ import argparse
 
 from bench.answers.crosstabs import crosstabs, survey_crosstabs
 from bench.answers.false_alarms import false_alarms
+from bench.answers.limits import limits
 from bench.answers.shares import audiences, sample, strained, subgroups
 from bench.answers.verdicts import labels, verdicts
 from bench.data import add_data_option
 
 TABLES = {
     table.__name__: table
-    for table in (audiences, subgroups, strained, sample, crosstabs, survey_crosstabs, labels, verdicts, false_alarms)
+    for table in (
+        audiences,
+        subgroups,
+        strained,
+        sample,
+        crosstabs,
+        survey_crosstabs,
+        labels,
+        verdicts,
+        false_alarms,
+        limits,
+    )
 }
 
 parser = argparse.ArgumentParser(description="Error, coverage and width of llpfast's answers, as Markdown tables.")

@@ -20,7 +20,7 @@ _GUESSED_SLOPE_SD = 0.6
 _LEAST_SLOPE_SD = 0.15
 _OFFSET_SD = 0.15
 _DRIFT_SD = 0.15  # of new rows' scores from held-out ones, in units of their spread
-_BIAS_PER_NOISE = 0.5  # proportions that are off one by one may be off on average too
+BIAS_PER_NOISE = 0.45  # proportions that are off one by one may be off on average too
 _BAG_EFFECT_SD = 0.07  # bags differ in more than class, which makes them look more or less separated
 _UNKNOWN_CENTRE_SD = 0.1  # a model's mean probability in training need not be the stated share
 
@@ -74,7 +74,7 @@ def from_model(classifier: Any, scores: np.ndarray) -> Calibration:
     stated = "the training proportions were right on average"
     as_given = scores_of(prior[None])[0]
     if is_calibrated(classifier):
-        bias_sd = _BIAS_PER_NOISE * float(np.mean([*getattr(classifier, "noise_", {}).values()] or 0))
+        bias_sd = BIAS_PER_NOISE * float(np.mean([*getattr(classifier, "noise_", {}).values()] or 0))
         assumes = f"the model's probabilities are about calibrated, and {stated}"
         return Calibration(1.0, as_given, prior, _CALIBRATED_SLOPE_SD, _OFFSET_SD, bias_sd, assumes)
     # Regularisation squeezes scores toward their mean. They are stretched about it to a usual spread;
@@ -144,7 +144,7 @@ def from_bags(
     slope = first * float(np.exp(centre))
     slope_sd = float(np.hypot(np.sqrt(belief @ (fine - centre) ** 2), _LEAST_SLOPE_SD))
 
-    bias_sd = _BIAS_PER_NOISE * float(np.sqrt(np.average(excess, weights=weights) / len(prior)))
+    bias_sd = BIAS_PER_NOISE * float(np.sqrt(np.average(excess, weights=weights) / len(prior)))
     assumes = "the stated proportions of held-out bags were right on average, give or take half their noise"
     drift = _DRIFT_SD * slope * score_sd(scores) / np.sqrt(len(prior))
     offset_sd = float(max(_OFFSET_SD, drift))

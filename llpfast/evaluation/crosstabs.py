@@ -10,12 +10,12 @@ from scipy.special import expit, logit, ndtri
 from llpfast.bags import Bags, align_rows, match_classes
 from llpfast.bags.keys import examples
 from llpfast.evaluation.agreement import estimate_noise
+from llpfast.evaluation.calibration import BIAS_PER_NOISE
 from llpfast.evaluation.ecological import Regression, Strata
 from llpfast.evaluation.margins import count_bounds, exact_bags, rake
 from llpfast.evaluation.subgroups import MAX_SUBGROUPS, check_level, count_rows, split_rows
 
 _CONFIDENCE_BINS = 12
-_BIAS_PER_NOISE = 0.5  # proportions that are off one by one may be off on average too
 
 
 def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exact: bool | None = None) -> pd.DataFrame:
@@ -123,7 +123,7 @@ def _estimate(strata: Strata, bags: Bags, exact: np.ndarray) -> tuple[np.ndarray
     variances = regression.count_variances(exact) / rows**2
     if not exact.all():
         loose = strata.by_group(1.0 * (strata.membership @ exact == 0))[:, None] / rows
-        variances += (_BIAS_PER_NOISE * loose) ** 2 * np.average(noise[~exact], weights=bags.sizes[~exact]) / n_classes
+        variances += (BIAS_PER_NOISE * loose) ** 2 * np.average(noise[~exact], weights=bags.sizes[~exact]) / n_classes
     return strata.by_group(raked) / rows, np.sqrt(variances)
 
 

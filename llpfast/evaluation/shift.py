@@ -19,7 +19,7 @@ _SHARE_VARIANCE = 0.2  # how far groups differ before any evidence; it matters o
 _LEAST_SD = 0.015  # likelihood ratios are never exactly linear in the scores
 _UNTESTED_WEIGHT = 0.3  # of "picked by a feature", where the rows cannot be compared
 # A model's error for a subgroup, in logits: always, for each standard deviation of drift, and on unlike rows.
-_SUBGROUP_SD, _SD_PER_DRIFT, _UNLIKE_SD = 0.15, 0.25, 1.5
+_SUBGROUP_SD, _SD_PER_DRIFT, _UNLIKE_SD = 0.15, 0.25, 2.5
 # A weak model overrates how much of a change in shares it sees; of a rare class it may see nothing.
 _OVERRATING, _BLINDNESS, _RARE = 1.3, 0.8, 0.15
 

@@ -100,9 +100,10 @@ def _fields(
 ) -> dict[str, Any]:
     """Turn the sums over rows of x p', x * x and p p' into a `Reference`."""
     n_rows = moments.sum()  # since each p sums to 1
-    means, mean_p = products.sum(axis=1) / n_rows, moments.sum(axis=1) / n_rows
+    means, mean_p = products @ np.ones(len(moments)) / n_rows, moments.sum(axis=1) / n_rows
     variances = (squares / n_rows - means**2).clip(0)
-    columns = np.sort(np.argsort(-variances, kind="stable")[:_MOST_COLUMNS])
+    cut = max(len(variances) - _MOST_COLUMNS, 0)
+    columns = np.sort(np.argpartition(variances, cut)[cut:])
     covariance = moments / n_rows - np.outer(mean_p, mean_p)
     slopes = (products[columns] / n_rows - np.outer(means[columns], mean_p)) @ precision_of(covariance)
     labels = fingerprint(hashes) if len(hashes) else None

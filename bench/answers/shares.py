@@ -55,12 +55,14 @@ def _audiences(case: Case, shares: np.ndarray, column: int | None = None) -> Ite
     for share in shares:
         chosen = rng.integers(len(classes)) if column is None else column
         labelled, rest = np.split(rng.permutation(len(case.y)), [CALIBRATION])
-        own, count = case.y[rest] == str(classes[chosen]), round(share * AUDIENCE)
-        yield np.r_[rng.choice(rest[own], count), rng.choice(rest[~own], AUDIENCE - count)], chosen, labelled
+        own = case.y[rest] == str(classes[chosen])
+        size = int(min(AUDIENCE, own.sum() / share, (~own).sum() / (1 - share)))
+        count = round(share * size)
+        yield np.r_[rest[own][:count], rest[~own][: size - count]], chosen, labelled
 
 
 def audiences(args: Namespace) -> Iterator[dict[str, str]]:
-    """Groups picked by class, with 10%, 20%, ..., 90% of one: error in points (coverage, width)."""
+    """Up to 1,000 rows picked by class, with 10%, 20%, ..., 90% of one: error in points (coverage, width)."""
     for name in AUDIENCES:
         case = load_case(args, name)
         yield {"Task": f"`{name}`"} | _compare(case, _audiences(case, np.tile(np.arange(1, 10) / 10, args.repeats)))

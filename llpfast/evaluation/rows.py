@@ -36,8 +36,6 @@ def score_rows(model: Any, X: Any) -> Scored:
     if isinstance(features := getattr(classifier, "features_", None), TextFeatures):
         X, transformers = features.transform(X), [features]
     matrix, known, reference = as_matrix(X), np.full(len(probabilities), True), reference_of(classifier)
-    if reference is not None and matrix is not None and matrix.shape[1] <= reference.columns.max():
-        matrix = None  # a wrapped pipeline's input, and not its classifier's
     marks_unknown = transformers and isinstance(transformers[-1], AutoFeatures | TextFeatures)
     if sparse.issparse(matrix) and (marks_unknown or (reference and reference.values_per_row >= _MANY_VALUES)):
         known = count_values(matrix) > 0

@@ -62,6 +62,11 @@ def test_a_changed_unit_is_noticed_but_not_a_subgroup(voters):
     assert drift_notice(model, X) == drift_notice(model, X[X["graduate"] == 1]) == ""
 
 
+def test_calling_everyone_one_class_is_noticed(voters):
+    model, X, _ = voters
+    assert "100% are called '1'" in drift_notice(model, X.assign(views=X["views"] / 4 + 2))
+
+
 def test_single_posts_against_a_model_of_people(writers):
     model, posts, y = writers
     rows = np.r_[np.flatnonzero(y)[:25], np.flatnonzero(~y)[:225]]

@@ -91,7 +91,7 @@ def estimate_share(
     level : float
         The intervals' coverage.
     sample : (rows, labels), optional
-        Rows drawn at random from `X`, or their positions in it, and their labels. The intervals then hold however
+        Rows drawn at random from `X`, or their positions or pandas index, and their labels. The intervals then hold however
         bad the model is.
 
     Returns
@@ -101,7 +101,7 @@ def estimate_share(
     scored = score_rows(model, X)
     tally = Tally(model).add(scored)
     if sample is not None:
-        tally.add_sample(*_labelled_sample(model, scored, sample)[1:])
+        tally.add_sample(*_labelled_sample(model, X, scored, sample)[1:])
     return share_of(tally, calibration, level)
 
 
@@ -128,7 +128,7 @@ def share_table(
     scored = score_rows(model, X)
     tally = Tally(model).add(scored, codes)
     if sample is not None:
-        positions, probabilities, labels = _labelled_sample(model, scored, sample)
+        positions, probabilities, labels = _labelled_sample(model, X, scored, sample)
         if positions is None:
             raise TypeError("With `by`, give the sample as (positions in X, labels), so that it can be split too.")
         tally.add_sample(probabilities, labels, codes[positions])
@@ -171,11 +171,15 @@ def table_of(tally: Tally, names: Any, calibration: Any, level: float) -> pd.Dat
     )
 
 
-def _labelled_sample(model: Any, scored: Scored, sample: Any) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+def _labelled_sample(
+    model: Any, X: Any, scored: Scored, sample: Any
+) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
     """Return the labelled rows' positions (None if the rows themselves were given), probabilities and classes."""
     if not isinstance(sample, tuple | list) or len(sample) != 2:
         raise TypeError(f"sample must be (rows, labels); got a {type(sample).__name__}.")
     rows, classes = sample[0], classifier_of(model).classes_
+    if isinstance(rows, pd.Index) and isinstance(X, pd.Series | pd.DataFrame):
+        rows = X.index.get_indexer_for(rows)
     is_column = isinstance(rows, list | tuple | range) or getattr(rows, "ndim", 0) == 1
     if not (is_column and isinstance(next(iter(rows), None), int | np.integer | np.bool_)):
         labels, own = label_codes(rows, sample[1], classes), score_rows(model, rows)

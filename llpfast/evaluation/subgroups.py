@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from llpfast.bags import match_classes
 from llpfast.bags.keys import as_series, examples
@@ -32,8 +33,9 @@ def count_rows(X: Any) -> int:
 def column_for(X: Any, values: Any, name: str) -> pd.Series:
     """Return one value for each row of `X`, in its order. A string names a column of a data frame."""
     if isinstance(values, str) and hasattr(X, "columns"):
-        if values not in list(X.columns):
-            raise ValueError(f"{name} names the column {values!r}, but X has {examples(list(X.columns))}.")
+        names = list(X.column_names if isinstance(X, pa.Table) else X.columns)
+        if values not in names:
+            raise ValueError(f"{name} names the column {values!r}, but X has {examples(names)}.")
         values = X[values]
     column = as_series(values, name)
     if len(column) != count_rows(X):

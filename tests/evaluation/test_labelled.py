@@ -4,6 +4,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from llpfast import LabelRegularization, RationaleClassifier, estimate_share, evaluate, load, save, share_table
 from llpfast.datasets import simulate_population
@@ -73,6 +75,11 @@ def test_a_sample_may_be_rows_positions_or_a_mask():
     forms = X[:60], np.arange(60), list(range(60)), np.arange(500) < 60
     found = [estimate_share(Sigmoid(), X, sample=(rows, y[:60])).upper for rows in forms]
     np.testing.assert_allclose(found, [found[0]] * 4)
+    frame = pd.DataFrame(X, np.arange(500)[::-1])
+    by_index = estimate_share(
+        make_pipeline(FunctionTransformer(np.asarray), Sigmoid()), frame, sample=(frame.index[:60], y[:60])
+    )
+    np.testing.assert_allclose(by_index.upper, found[0])
     census = estimate_share(Sigmoid(), X, sample=(X, y))
     assert census.lower[1] == census.upper[1] == np.mean(y == "yes")
     table = share_table(Sigmoid(), X, np.arange(500) >= 100, sample=(np.arange(60), y[:60]))

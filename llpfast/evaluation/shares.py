@@ -91,8 +91,8 @@ def estimate_share(
     level : float
         The intervals' coverage.
     sample : (rows, labels), optional
-        Rows drawn at random from `X`, or their positions or pandas index, and their labels. The intervals then hold however
-        bad the model is.
+        Rows drawn at random from `X`, or their positions or pandas index, and their labels. The intervals then hold
+        however bad the model is.
 
     Returns
     -------

@@ -113,3 +113,10 @@ def test_predict_explains_and_marks_rows_with_nothing_known(run, new_people):
 def test_predict_says_when_single_posts_meet_a_model_of_people(run):
     assert "unlike" not in run("predict model.llp new.csv -o out.csv").err
     assert "pooled posts" in run("predict model.llp new.csv --no-user -o out.csv").err
+
+
+def test_a_lack_of_signal_is_said_once(run):
+    counts = pd.read_csv("counts.csv")
+    counts.assign(region=counts["region"].sample(frac=1, random_state=0).to_numpy()).to_csv("counts.csv", index=False)
+    printed = run(f"{FIT} -o m.llp")
+    assert (printed.out + printed.err).count("Do not rely on") == 1

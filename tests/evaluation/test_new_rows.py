@@ -88,6 +88,7 @@ def test_rows_with_nothing_known_are_counted_and_left_out(writers):
         estimate_share(model, ["zzz"])
 
 
+@pytest.mark.filterwarnings("ignore:The model has learnt nothing")
 def test_a_model_of_a_rare_class_may_be_blind():
     rng = np.random.default_rng(0)
     y, keys = rng.random(4000) < 0.03, np.arange(4000) // 20

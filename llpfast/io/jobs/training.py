@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -30,7 +31,7 @@ from llpfast.io.tables.columns import listing
 from llpfast.io.tables.files import format_of
 from llpfast.io.tables.posts import read_posts
 from llpfast.models.base import balanced_weights
-from llpfast.models.default.classifier import LLPClassifier
+from llpfast.models.default.classifier import LLPClassifier, NoSignalWarning
 from llpfast.models.paper import paper_model
 from llpfast.rationales import RationaleClassifier
 from llpfast.text import TextFeatures
@@ -227,7 +228,8 @@ def _train(
         X = place(X, features[0] if features else None)
     elif features:
         X = features[0].fit_transform(X, joined.bags)
-    validation = validate(classifier, X, joined.bags, **extra)
+    with warnings.catch_warnings(action="ignore", category=NoSignalWarning):  # the verdict says it
+        validation = validate(classifier, X, joined.bags, **extra)
     model = validation.model
     table = None if by is None else Tabulated.of_crosstab(crosstab(model, X, joined.bags, by))
     # The model is given its way from the posts to the features.

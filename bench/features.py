@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from bench.data import add_data_option, load_corpus
+from bench.jobs.inputs import mixed_table
 from bench.timing import peak_bytes, print_table
 from llpfast import AutoFeatures, TextFeatures
 
@@ -70,16 +71,9 @@ def inputs(folder: Path, n_rows: int) -> Iterator[tuple[str, Any]]:
     posts = pd.Series(list(headlines.to_numpy()[rng.integers(len(headlines), size=(n_rows * 16 // 100, 10))]))
     yield f"{len(posts):,} people of 10 headlines", posts
     yield "pan19, 100 tweets a row", load_corpus(folder, "pan19")["posts"]
-
-    def levels(n_levels: int) -> pd.Series:
-        return "level" + pd.Series(rng.integers(n_levels, size=n_rows)).astype(str)
-
-    table = {f"x{j}": np.where(rng.random(n_rows) < 0.05, np.nan, rng.lognormal(size=n_rows)) for j in range(14)}
-    table |= {f"flag{j}": rng.random(n_rows) < 0.3 for j in range(3)}
-    table |= {f"kind{j}": levels(3 * 2**j) for j in range(12)}
-    table |= {"day": np.datetime64("2020-01-01", "s") + 86_400 * rng.integers(1000, size=n_rows)}
-    yield f"{n_rows:,} rows of 30 mixed columns", pd.DataFrame(table)
-    yield f"{n_rows:,} rows of {n_rows // 5:,} levels", pd.DataFrame({"kind": levels(n_rows // 5)})
+    yield f"{n_rows:,} rows of 30 mixed columns", mixed_table(n_rows)
+    levels = "level" + pd.Series(rng.integers(n_rows // 5, size=n_rows)).astype(str)
+    yield f"{n_rows:,} rows of {n_rows // 5:,} levels", pd.DataFrame({"kind": levels})
     yield f"{n_rows // 10:,} embeddings of 384", pd.Series(list(rng.random((n_rows // 10, 384), np.float32)))
 
 

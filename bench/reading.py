@@ -28,9 +28,13 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-def write_posts(posts: pd.DataFrame, folder: Path) -> list[Path]:
+def many_people(posts: pd.DataFrame, copies: int) -> pd.DataFrame:
     person = posts["member_id"] + "-" + (posts.groupby("member_id").cumcount() // POSTS_PER_PERSON).astype(str)
-    many = pd.concat([posts[COLUMNS].assign(member_id=person + f"-{i}") for i in range(COPIES)], ignore_index=True)
+    return pd.concat([posts.assign(member_id=person + f"-{i}") for i in range(copies)], ignore_index=True)
+
+
+def write_posts(posts: pd.DataFrame, folder: Path) -> list[Path]:
+    many = many_people(posts[COLUMNS], COPIES)
     files = [folder / name for name in ("posts.csv", "shuffled.csv", "posts.jsonl", "posts.parquet")]
     many.to_csv(files[0], index=False)
     many.sample(frac=1, random_state=0).to_csv(files[1], index=False)

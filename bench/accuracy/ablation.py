@@ -35,7 +35,7 @@ SWITCHES: dict[str, list[tuple[Any, str, Any]]] = {
     "separation": [(constants, "CONFIRMATION", 2)],
     "prevalence": [(module, "estimate_prevalence", lambda *args: args[-1]) for module in (candidates, calibration)],
     "ecological shrinkage": [(constants, "ECOLOGICAL_SHRINKAGE", 0)],
-    "refinement": [(classifier, "refine", lambda *args: args[3].model)],
+    "refinement": [(classifier, "refine", lambda *args: args[2].model)],
     "ratio prior": [(constants, "RATIO_PRIOR", 0), (constants, "EVEN_PRIOR", constants.RATIO_PRIOR)],
     "count likelihood": [(counts, "MAX_SIZE", 0)],
 }

@@ -13,7 +13,7 @@ from llpfast import Bags
 from llpfast.core.data import prepare
 from llpfast.core.groups import Group
 from llpfast.models.default import constants
-from llpfast.models.default.calibration import believed_covariance, match_covariance, unbiased
+from llpfast.models.default.calibration import believed_covariance, match_covariance, reconcile
 from llpfast.models.default.candidates import Candidates
 from llpfast.models.default.clusters import find_clusters
 from llpfast.models.default.columns import describe_columns
@@ -163,8 +163,11 @@ def test_bag_mates_show_the_prevalence_and_shares_are_moved_to_it():
         study.score(np.ones(20)), len(X), study.targets, study.evidence, biased.mean(keepdims=True)
     )
     assert abs(found[0] - y.mean()) < 0.03 < 0.15 < biased.mean() - y.mean()
-    moved = unbiased(study.targets, study.evidence, np.array([-1.0]))
-    assert_allclose(logit(moved.shares), logit(study.targets.shares) - 1, atol=0.02)
+    stated = study.targets.shares
+    moved = reconcile(study.targets, study.evidence, np.array([-1.0]), means=stated / 2)
+    assert_allclose(logit(moved.shares), logit(stated) - 1, atol=0.02)
+    stretched = reconcile(study.targets, study.evidence, np.zeros(1), means=2 * stated)
+    assert logit(stretched.shares).std() == pytest.approx(2 * logit(stated).std())
 
 
 def test_modes_are_found_only_where_many_columns_make_them():

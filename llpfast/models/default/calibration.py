@@ -22,7 +22,8 @@ from llpfast.models.default.targets import Targets
 @dataclass(frozen=True)
 class Calibrated:
     model: Model  # in log-odds
-    targets: Targets  # with each source's bias taken out
+    targets: Targets  # as `reconcile` gives them
+    evidence: Evidence
     separation: float  # how surely the classes are clusters of the rows, from 0 to 1
     covariance: float  # with the class, that a final score of variance one may claim
 
@@ -78,14 +79,27 @@ def match_covariance(
     return scale, fitted(scale)[0]
 
 
-def unbiased(targets: Targets, evidence: Evidence, shift: np.ndarray) -> Targets:
-    """Move each source's log-odds, so that its mean share loses its bias and then moves by `shift`."""
+def _bag_sums(block: ScoredBlock, scale: float, intercept: np.ndarray) -> np.ndarray:
+    return block.members.sum(outputs(probabilities(scale * block.scores, intercept)))
+
+
+def reconcile(targets: Targets, evidence: Evidence, shift: np.ndarray, means: np.ndarray) -> Targets:
+    """Correct each source's shares, given the bags' mean probabilities.
+
+    The log-odds lose the source's bias and move by `shift`. Where the rows differ more than the shares state, as a
+    state's representatives differ more than its voters, they are stretched by the slope of means on shares.
+    """
     shares, information = targets.shares.copy(), evidence.information(targets)
     for source, bias in enumerate(evidence.biases):
         if (own := (targets.sources == source) & ~targets.is_label).any():
-            centre = np.average(shares[own], axis=0, weights=information[own])
-            move = log_odds(np.clip(centre - bias, centre / 2, (1 + centre) / 2)) - log_odds(centre) + shift
-            shares[own] = outputs(probabilities(log_odds(shares[own]), move))
+            stated, weights = shares[own], information[own] / information[own].sum()
+            centre = weights @ stated
+            deviations = weights[:, None] * (stated - centre)
+            slope = np.clip(
+                np.vdot(deviations, means[own]) / (np.vdot(deviations, stated) + 1e-12), 1, constants.MAX_STRETCH
+            )
+            middle = log_odds(np.clip(centre - bias, centre / 2, (1 + centre) / 2)) + shift
+            shares[own] = outputs(probabilities(slope * (log_odds(stated) - log_odds(centre)), middle))
     moves = by_class(shares) - by_class(targets.shares)
     lower, upper = (None if end is None else np.clip(end + moves, 0, 1) for end in (targets.lower, targets.upper))
     return replace(targets, shares=shares, lower=lower, upper=upper)
@@ -129,9 +143,10 @@ def calibrate(
     implied = _means(scored, scale, by_bags)[0]
     shares = estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied) if stated is None else stated
     model = model.times(scale, _intercept(scored, scale, shares, by_bags))
-    corrected = unbiased(targets, evidence, log_odds(shares) - log_odds(implied))
+    means = scored.total(_bag_sums, scale, model.intercept)[targets.index] / targets.sizes[:, None]
+    corrected = reconcile(targets, evidence, log_odds(shares) - log_odds(implied), means)
     # Refinement should do better than the mix, and the more so the less the bags have settled: by a standard error.
-    return Calibrated(model, corrected, separation, covariance * (1 + 1 / max(mix.t, 1)))
+    return Calibrated(model, corrected, evidence, separation, covariance * (1 + 1 / max(mix.t, 1)))
 
 
 def rescale(

@@ -168,7 +168,7 @@ class LLPClassifier(BagClassifier):
         stated = None if self.class_shares is None else outputs(check_class_shares(self.class_shares, bags.classes))
         with serial_blas():
             first = calibrate(data, spectrum, targets, evidence, mix, model, stated)
-            model = refine(data, spectrum, evidence, first, self.count_likelihood, self.n_threads, quick)
+            model = refine(data, spectrum, first, self.count_likelihood, self.n_threads, quick)
             model, shares = rescale(data, spectrum, model, first, stated)
         self._describe(data, bags)
         self.coef_ = order.expand(model.weights).T.copy()

@@ -23,7 +23,7 @@ MAX_BETWEEN = 0.85  # of a direction's variance between the clusters, or one ind
 SAME_CLUSTERS = 0.95  # the cosine above which two folds have found the same clusters
 MIX_PRECISION = 50.0  # the prior on the mix, in labelled rows
 RIVALS_PRECISION = 5.0  # its further multiple for the other candidates, where the clusters are the classes
-FEW_ROWS = 4000  # rows at which clusters and posteriors are trusted by half
+FEW_ROWS = 3000  # rows at which clusters and posteriors are trusted by half
 
 # Separation: how surely the classes are clusters. Each test is a ramp of this width around its middle.
 RAMP = 0.15
@@ -34,9 +34,10 @@ CONFIRMATION = 0.72
 REACH = 0.7
 
 # Calibration
-CHANCE_T = 3.0  # the mix is chosen on the bags that test it, so shares that say nothing reach a t near this
-ECOLOGICAL_SHRINKAGE = 0.3  # natural bags overstate how well scores tell individuals apart, by about this part
+CHANCE_T = 2.8  # the mix is chosen on the bags that test it, so shares that say nothing reach a t near this
+ECOLOGICAL_SHRINKAGE = 0.42  # natural bags overstate how well scores tell individuals apart, by about this part
 MAX_SPREAD = 6.0  # the largest standard deviation of the log-odds that bags can justify
+MAX_STRETCH = 3.0  # of stated log-odds
 PREVALENCE_ERROR = 0.02  # of the share that the rows show, however many they are
 PREVALENCE_ERROR_PER_LIKENESS = 2.0
 
@@ -52,3 +53,8 @@ EXTRA_ROUNDS = 6  # with one exact count for each row
 def ramp(value: float, middle: float) -> float:
     """Rises in a straight line from 0 to 1, and is one half at `middle`."""
     return min(max(0.5 + (value - middle) / RAMP, 0.0), 1.0)
+
+
+def enough(n_rows: int) -> float:
+    """How far so many unlabelled rows can be learnt from, from 0 to 1. With few, a model only memorises them."""
+    return n_rows**2 / (n_rows**2 + FEW_ROWS**2)

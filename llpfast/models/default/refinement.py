@@ -8,7 +8,7 @@ from llpfast.loss import BagLoss
 from llpfast.loss.counts import countable
 from llpfast.models.default import constants
 from llpfast.models.default.calibration import Calibrated
-from llpfast.models.default.evidence import Evidence
+from llpfast.models.default.constants import enough
 from llpfast.models.default.posteriors import soft_labels
 from llpfast.models.default.scores import Model
 from llpfast.models.default.spectrum import Spectrum
@@ -30,7 +30,6 @@ def prior_deviations(log_ratios: np.ndarray, spectrum: Spectrum) -> np.ndarray:
 def refine(
     data: Data,
     spectrum: Spectrum,
-    evidence: Evidence,
     first: Calibrated,
     count_likelihood: bool,
     n_threads: int | None,
@@ -41,7 +40,8 @@ def refine(
     The better its classes are separated, the more the rows' posteriors are sharpened and weigh, and the more of the
     model is learnt again from them.
     """
-    model, targets, separation = first.model, first.targets, first.separation
+    model, targets, separation = first.model, first.targets, first.separation * enough(spectrum.n_rows)
+    evidence = first.evidence
     noise = evidence.noise[targets.sources]
     exact, stated = noise < evidence.row_variance / targets.sizes, targets.stated(targets.weights)
     counts = exact & count_likelihood & countable(stated)[targets.index]
@@ -51,8 +51,7 @@ def refine(
     loss = BagLoss(
         stated._replace(weights=targets.scatter(weights)), counts=targets.scatter(counts), n_threads=n_threads
     )
-    kept = constants.KEPT + separation * (constants.FEW_ROWS / (constants.FEW_ROWS + spectrum.n_rows) - constants.KEPT)
-    centre = model.times(kept, model.intercept)
+    centre = model.times(constants.KEPT * (1 - separation), model.intercept)
     # Shares that are all noise leave nothing to fit.
     freedom = np.sqrt(max(min(2 * evidence.reliability[targets.sources].max(), 1), separation))
     # Given exact counts, each round's posteriors know more than its model.

@@ -9,7 +9,7 @@ from llpfast.core.data import Block, Data
 from llpfast.core.folds import hold_out
 from llpfast.models.default import constants
 from llpfast.models.default.candidates import CLUSTERS, Candidates
-from llpfast.models.default.constants import ramp
+from llpfast.models.default.constants import enough, ramp
 from llpfast.models.default.evidence import Evidence
 from llpfast.models.default.modes import two_modes
 from llpfast.models.default.scores import Model, leave_out
@@ -117,8 +117,7 @@ def stack(
     if shares.shape[1] == 1:
         # Clear clusters that agree with the mix are the classes, and its other parts are mostly noise.
         clear = two_modes(Model(full[:, CLUSTERS].astype(np.float64)).score(data, spectrum.mean), spectrum)[0]
-        enough = 1 / (1 + (constants.FEW_ROWS / spectrum.n_rows) ** 2)
-        mix = fit(constants.RIVALS_PRECISION * clear * enough * ramp(agreement, constants.AGREEMENT))
+        mix = fit(constants.RIVALS_PRECISION * clear * enough(spectrum.n_rows) * ramp(agreement, constants.AGREEMENT))
     # Where bags were drawn by class, mean scores rise with shares as scores do with classes. Where they were drawn
     # by features, shares rise with mean scores as classes do with scores. In the other case each overstates.
     predicted, spread = design @ mix, wanted @ wanted + 1e-30

@@ -29,6 +29,9 @@ def term_gains(spectrum: Spectrum) -> np.ndarray:
 class Candidates:
     """The candidates of each run, which is a mask of the bags that it may use. The last run uses all."""
 
+    # The prior mean of each one's weight in the mix, for scores and classes of variance one.
+    expected: np.ndarray | float = 0.0
+
     def __init__(
         self, data: Data, projected: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence, runs: np.ndarray
     ) -> None:

@@ -138,7 +138,7 @@ class LLPClassifier(BagClassifier):
             projected = spectrum.project(data, targets.index[sample])
             evidence = weigh_evidence(projected, spectrum, targets, sample)
             step()
-            mix, data, model = stack(data, projected, spectrum, targets, evidence)
+            mix, data, model = self._stack(data, projected, spectrum, targets, evidence)
         cache["study"] = projected, targets, evidence, mix
         self.group_weights_ = cache["group weights"]
         return self._finish(data, order, bags, spectrum, targets, evidence, mix, model, quick=False)
@@ -152,6 +152,10 @@ class LLPClassifier(BagClassifier):
             candidates = Candidates(data, projected, spectrum, targets, evidence, np.ones((1, kept.sum()), bool))
             data, model = mix.apply(candidates, *candidates(0))
         return self._finish(data, order, bags, spectrum, targets, evidence, mix, model, quick=True)
+
+    def _stack(self, *study: Any) -> tuple[Mix, Data, Model]:
+        """A subclass may offer more candidates."""
+        return stack(*study)
 
     def _finish(
         self,

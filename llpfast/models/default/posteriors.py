@@ -6,6 +6,7 @@ from llpfast.core.data import Block, Data
 from llpfast.loss.link import by_class, outputs, probabilities
 from llpfast.loss.passes import LabelledBlock
 from llpfast.models.default import constants
+from llpfast.models.default.columns import Columns
 from llpfast.models.default.scores import ScoredBlock
 from llpfast.models.default.spectrum import Spectrum
 from llpfast.models.default.targets import Targets
@@ -39,6 +40,13 @@ def _class_sums(block: ScoredBlock, shifts: np.ndarray, used: np.ndarray) -> tup
     return posteriors.sum(axis=0), block.X.tdot(posteriors)
 
 
+def log_count_ratios(columns: Columns, mass: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Each scaled column's, to first order, from the totals of the posteriors p and of X' p."""
+    covariance = (sums - np.outer(columns.mean, mass)) * columns.scale[:, None] / columns.n_rows
+    typical_value = columns.variance.sum() / columns.level.sum()
+    return covariance / (columns.level + constants.SMOOTHING * typical_value / columns.n_rows)[:, None]
+
+
 def soft_labels(
     scored: Data, spectrum: Spectrum, targets: Targets, errors: np.ndarray, weight: float, own: float
 ) -> tuple[Data, np.ndarray]:
@@ -52,7 +60,4 @@ def soft_labels(
         sums, slopes = (total[targets.index] for total in scored.total(_shifted_sums, targets.scatter(shifts), used))
         shifts += DAMPING * np.clip((sizes * targets.shares - sums - slack * shifts) / (slopes + slack), -2, 2)
     mass, sums = scored.total(_class_sums, targets.scatter(shifts), used)
-    covariance = (sums - np.outer(spectrum.mean, mass)) * spectrum.scale[:, None] / spectrum.n_rows
-    typical_value = spectrum.variance.sum() / spectrum.level.sum()
-    log_ratios = covariance / (spectrum.level + constants.SMOOTHING * typical_value / spectrum.n_rows)[:, None]
-    return scored.map(_label, targets.scatter(shifts), used, weight, own), log_ratios
+    return scored.map(_label, targets.scatter(shifts), used, weight, own), log_count_ratios(spectrum, mass, sums)

@@ -1,5 +1,6 @@
 """The candidates, mixed by how well they predict held-out bags; and what those bags say of the mix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,24 +79,34 @@ def _held_out_means(candidates: Candidates, folds: np.ndarray, sample: np.ndarra
     return np.concatenate(means)[np.argsort(np.concatenate(places))], np.sum(covariances, axis=0)
 
 
-def nonnegative_ridge(design: np.ndarray, wanted: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-    """The m >= 0 that minimises |wanted - design m|^2 / s^2 + m' penalty m, for s^2 its own mean squared error."""
+def nonnegative_ridge(
+    design: np.ndarray, wanted: np.ndarray, penalty: np.ndarray, centre: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """The m >= 0 that minimises |wanted - design m|^2 / s^2 + d' penalty d.
+
+    d is m - `centre`, and s^2 is the fit's own mean squared error.
+    """
     error = np.mean(wanted**2)
     for _ in range(3):
         root = linalg.cholesky(penalty * (error + 1e-12))
-        mix = optimize.nnls(np.vstack([design, root]), np.append(wanted, np.zeros(len(root))))[0]
+        mix = optimize.nnls(np.vstack([design, root]), np.append(wanted, (root * centre).sum(axis=1)))[0]
         error = np.mean((wanted - design @ mix) ** 2)
     return mix
 
 
 def stack(
-    data: Data, projected: Data, spectrum: Spectrum, targets: Targets, evidence: Evidence
+    data: Data,
+    projected: Data,
+    spectrum: Spectrum,
+    targets: Targets,
+    evidence: Evidence,
+    propose: Callable[..., Candidates] = Candidates,
 ) -> tuple[Mix, Data, Model]:
     """The mix, and what `Mix.apply` gives for all the bags. Under five bags, none is held out."""
     sample, tested = evidence.sample, len(targets.index) >= N_FOLDS
     folds = targets.deal(N_FOLDS if tested else 1)
     runs = folds != np.array([*range(N_FOLDS * tested), -1])[:, None]
-    candidates = Candidates(data, projected, spectrum, targets, evidence, runs)
+    candidates = propose(data, projected, spectrum, targets, evidence, runs)
     (means, products), (full, residuals) = _held_out_means(candidates, folds, sample), candidates(-1)
     weights, shares = evidence.information(targets, misfit=1)[sample], candidates.shares[sample]
     units = np.sqrt(products.diagonal()) + 1e-18
@@ -108,7 +119,7 @@ def stack(
 
     def fit(rivals: float) -> np.ndarray:
         penalty = (correlations + rivals * np.diag(others)) * constants.MIX_PRECISION / class_variance
-        mix = nonnegative_ridge(design, wanted, penalty)
+        mix = nonnegative_ridge(design, wanted, penalty, candidates.expected * np.sqrt(class_variance))
         mix = mix if mix.any() else others  # nothing predicts held-out bags; calibration will flatten it
         return mix / np.sqrt(mix @ correlations @ mix)
 

@@ -56,9 +56,11 @@ class SparseMatrix:
         return self._mapped(np.abs)
 
     def _mapped(self, function: np.ufunc) -> "SparseMatrix":
+        values, n_threads = np.empty_like(self.tiles.values), resolve_threads(self.n_threads, self.n_values)
+        map_ranges(lambda a, b: function(self.tiles.values[a:b], out=values[a:b]), len(values), n_threads, n_threads)
         return replace(
             self,
-            tiles=replace(self.tiles, values=function(self.tiles.values)),
+            tiles=replace(self.tiles, values=values),
             row_scale=None if self.row_scale is None else function(self.row_scale),
             column_scale=None if self.column_scale is None else function(self.column_scale),
             magnitude=float(function(self.magnitude)),

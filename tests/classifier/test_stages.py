@@ -13,6 +13,7 @@ from llpfast import Bags
 from llpfast.core.data import prepare
 from llpfast.core.groups import Group
 from llpfast.models.default import constants
+from llpfast.models.default import spectrum as spectra
 from llpfast.models.default.calibration import believed_covariance, match_covariance, reconcile
 from llpfast.models.default.candidates import Candidates
 from llpfast.models.default.clusters import find_clusters
@@ -90,6 +91,18 @@ def test_leading_components_of_wide_data_are_the_exact_ones():
     eigenvalues, vectors = np.linalg.eigh(np.cov((X * spectrum.scale).T, bias=True))
     assert_allclose(spectrum.eigenvalues[:20], eigenvalues[:-21:-1], rtol=1e-3)
     assert_allclose(np.abs(np.sum(spectrum.vectors[:, :5] * vectors[:, :-6:-1], axis=0)), 1, atol=1e-3)
+
+
+def test_a_sample_of_the_rows_gives_the_same_leading_components(monkeypatch):
+    monkeypatch.setattr(spectra, "MAX_POINTS", 2000)
+    rng = np.random.default_rng(0)
+    rates = expit(rng.normal(size=(5000, 2)) * [2, 1] @ rng.normal(0, 0.5, (2, 500)) - 3)
+    study = Study(X := sparse.csr_array(rng.random(rates.shape) < rates, dtype=float))
+    sample, order = spectra.sample_rows(X, study.columns, None), study.data.for_solver(False)[1]
+    assert len(sample.block.rows) == pytest.approx(2000, rel=0.1)
+    found = find_spectrum(sample, study.columns.reordered(order), study.overdispersion, 0, None, order)
+    first = np.eye(160)[:, :1]
+    assert abs(np.corrcoef(order.expand(found.weights(first)).T, study.spectrum.weights(first).T)[0, 1]) > 0.98
 
 
 def test_evidence_finds_the_noise_and_what_a_bag_is_worth():

@@ -9,7 +9,7 @@ from scipy import optimize
 from llpfast.core.data import Data
 from llpfast.loss.link import by_class, log_odds, match_shares, outputs, probabilities, probability_moments
 from llpfast.models.default import constants
-from llpfast.models.default.constants import ramp
+from llpfast.models.default.constants import enough, ramp
 from llpfast.models.default.evidence import Evidence
 from llpfast.models.default.modes import two_modes
 from llpfast.models.default.prevalence import estimate_prevalence, sum_of_squares
@@ -138,7 +138,9 @@ def calibrate(
         clear, between_modes = two_modes(scored, spectrum)
         # Modes that merely correlate with the classes, as parties do with sex, covary with the scores too well.
         separation *= clear * ramp(mix.ceiling / (between_modes + 1e-30), constants.REACH)
-        covariance += separation * (between_modes - covariance)
+        # The ceiling is two standard errors above the bags' estimate; the modes may claim one.
+        t = max(mix.t, 1)
+        covariance += separation * (min(between_modes, mix.ceiling * (t + 1) / (t + 2)) - covariance)
     scale, by_bags = match_covariance(scored, covariance, shares, constants.MAX_SPREAD * np.sqrt(len(shares)), members)
     implied = _means(scored, scale, by_bags)[0]
     shares = estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied) if stated is None else stated
@@ -146,21 +148,18 @@ def calibrate(
     means = scored.total(_bag_sums, scale, model.intercept)[targets.index] / targets.sizes[:, None]
     corrected = reconcile(targets, evidence, log_odds(shares) - log_odds(implied), means)
     # Refinement should do better than the mix, and the more so the less the bags have settled: by a standard error.
-    return Calibrated(model, corrected, evidence, separation, covariance * (1 + 1 / max(mix.t, 1)))
+    return Calibrated(model, corrected, evidence, separation, covariance * (1 + (1 - separation) / max(mix.t, 1)))
 
 
 def rescale(
     data: Data, spectrum: Spectrum, model: Model, first: Calibrated, stated: np.ndarray | None
 ) -> tuple[Model, np.ndarray]:
-    """Give the refined model the confidence that held-out bags support, or that its modes do. Also gives the shares."""
+    """Give the refined model the confidence that held-out bags support. Also gives the shares."""
     scored = replace(model, intercept=np.zeros(1)).score(data, spectrum.mean)
     shares = _means(scored, 1, model.intercept)[0] if stated is None else stated
-    scale = by_modes = 1.0
-    if first.separation < 1:
-        spread = np.sqrt(scored.total(sum_of_squares) / spectrum.n_rows)
-        scale = match_covariance(scored, first.covariance * spread, shares, 2)[0]
-        scale = min(scale, np.sqrt(scale))  # near certainty, a little more covariance asks for much more scale
-    if first.separation and len(shares) == 1 and (modes := two_modes(scored, spectrum))[0]:
-        by_modes += modes[0] * max(match_covariance(scored, modes[1], shares, 2)[0] - 1, 0)
-    scale += first.separation * (by_modes - scale)
+    spread = np.sqrt(scored.total(sum_of_squares) / spectrum.n_rows)
+    scale = match_covariance(scored, first.covariance * spread, shares, 2)[0]
+    scale = min(scale, np.sqrt(scale))  # near certainty, a little more covariance asks for much more scale
+    # A model that was learnt again from separated classes knows more than the held-out bags saw.
+    scale += first.separation * enough(spectrum.n_rows) * max(1 - scale, 0)
     return model.times(scale, _intercept(scored, scale, shares, scale * model.intercept)), shares

@@ -25,7 +25,7 @@ from llpfast.models.default.dispersion import measure_dispersion
 from llpfast.models.default.evidence import Evidence, weigh_evidence
 from llpfast.models.default.refinement import refine
 from llpfast.models.default.scores import Model
-from llpfast.models.default.spectrum import Spectrum, find_spectrum
+from llpfast.models.default.spectrum import Spectrum, find_spectrum, sample_rows
 from llpfast.models.default.stacking import N_FOLDS, Mix, stack
 from llpfast.models.default.targets import Targets, find_targets
 
@@ -118,7 +118,7 @@ class LLPClassifier(BagClassifier):
         if n_blank and columns.are_terms:
             data = prepare(X, bags.membership, NONZERO_ROWS, self.n_threads)
             columns = replace(describe_columns(data, groups)[0], are_terms=True)
-        data.cache["columns"] = columns
+        data.cache["columns"], data.cache["sample"] = columns, sample_rows(X, columns, self.n_threads)
         return data
 
     def fit_prepared(self, data: Data, bags: Bags) -> Self:
@@ -132,7 +132,9 @@ class LLPClassifier(BagClassifier):
                 seed = int(check_random_state(self.random_state).randint(2**31))
                 overdispersion, weights = measure_dispersion(data, columns, targets)
                 cache["group weights"] = dict(zip(columns.names, weights.tolist(), strict=True))
-                cache["spectrum"] = find_spectrum(data, columns.weighted(weights), overdispersion, seed, self.n_threads)
+                rows, to_rows = (few, order) if (few := cache.pop("sample", None)) else (data, None)
+                weighted = columns.weighted(weights)
+                cache["spectrum"] = find_spectrum(rows, weighted, overdispersion, seed, self.n_threads, to_rows)
             spectrum = cache["spectrum"]
             step()
             projected = spectrum.project(data, targets.index[sample])
@@ -144,7 +146,7 @@ class LLPClassifier(BagClassifier):
         return self._finish(data, order, bags, spectrum, targets, evidence, mix, model, quick=False)
 
     def fit_fold(self, data: Data, bags: Bags) -> Self:
-        """Keep the noise and the mix that the fit to all bags chose, and refine for one round."""
+        """Keep the noise and the mix that the fit to all bags chose, and refine briefly."""
         spectrum, (projected, targets, evidence, mix) = data.cache["spectrum"], data.cache["study"]
         kept, (data, order) = bags.weights[targets.index] > 0, data.for_solver(fewer=False)
         targets, evidence = targets.select(kept), evidence.select(kept)

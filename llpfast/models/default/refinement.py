@@ -35,7 +35,7 @@ def refine(
     n_threads: int | None,
     quick: bool = False,
 ) -> Model:
-    """Improve the first model; if `quick`, for one round only.
+    """Improve the first model; if `quick`, for half a round only.
 
     The better its classes are separated, the more the rows' posteriors are sharpened and weigh, and the more of the
     model is learnt again from them.
@@ -66,6 +66,6 @@ def refine(
         objective = LinearObjective(labelled, loss, 1.0, prior=prior, centre=spectrum.mean, n_threads=n_threads)
         start = objective.origin()
         start[objective.n_penalised :] = centre.intercept
-        found = objective.unpack(objective.solve(start, N_STEPS).x.astype(np.float64))
+        found = objective.unpack(objective.solve(start, N_STEPS // (1 + quick)).x.astype(np.float64))
         model = Model(found.weights, found.intercept + spectrum.mean @ found.weights, centre.own)
     return model

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from llpfast.core.data import Block, Data
+from llpfast.core.checks import check_matrix
+from llpfast.core.columns import ColumnMap
+from llpfast.core.data import Block, Data, RowSource, prepare
 from llpfast.core.dense import DenseMatrix
-from llpfast.core.matrix import Matrix
+from llpfast.core.matrix import Matrix, dot_once
 from llpfast.models.default import constants
 from llpfast.models.default.columns import BATCH, Columns
 from llpfast.models.default.targets import draws_from
@@ -17,7 +20,7 @@ from llpfast.models.default.targets import draws_from
 KRYLOV_SIZE = 384
 # Components are built from this many columns, those of greatest variance.
 LEADING_COLUMNS = 2**14
-# Clusters are sought among about this many rows.
+# Components and clusters are sought among about this many rows.
 MAX_POINTS = 50_000
 
 
@@ -52,9 +55,8 @@ class Spectrum(Columns):
 @dataclass(frozen=True)
 class ProjectedBlock(Block):
     sums: np.ndarray  # (chosen bags, components)
-    points: (
-        np.ndarray
-    )  # a sample of the rows' first components, at one length: a long text is no surer than a short one
+    # A sample of the rows' first components, at one length: a long text is no surer than a short one.
+    points: np.ndarray
 
 
 def _project(
@@ -90,6 +92,10 @@ def _centred(X: Matrix, columns: np.ndarray, loadings: np.ndarray, mean: np.ndar
     return scores
 
 
+def _count(block: Block) -> np.ndarray:
+    return np.array(len(block.rows))
+
+
 def _scatter(block: Block, columns: np.ndarray, loadings: np.ndarray, mean: np.ndarray) -> np.ndarray:
     X, places = block.X.holding(columns)
     scores = _centred(X, places, loadings, mean)
@@ -106,8 +112,8 @@ def _waves(block: Block, weights: np.ndarray, centre: float, waves: np.ndarray) 
 def _arbitrary(data: Data, mean: np.ndarray, columns: np.ndarray, probe: np.ndarray, seed: int) -> np.ndarray:
     """A batch of arbitrary directions. They come from the columns' contents, so the columns' order has no effect."""
     waves = (np.arange(1, BATCH + 1) + np.random.default_rng(seed).random((2, BATCH))) * 2
-    totals, sums = data.total(_waves, probe, mean @ probe, waves.astype(np.float32))
-    return sums[columns] - np.outer(mean[columns], totals)
+    totals, sums = data.total(_waves, probe, mean @ probe[columns], waves.astype(np.float32))
+    return sums[columns] - np.outer(mean, totals)
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray, n_threads: int | None) -> np.ndarray:
@@ -146,29 +152,51 @@ def _lanczos(
     return basis[:, :size], covariance[:size, :size]
 
 
+def sample_rows(X: Any, described: Columns, n_threads: int | None) -> Data | None:
+    """About MAX_POINTS rows of X, chosen by their contents; None if that would spare little."""
+    if described.n_rows < 2 * MAX_POINTS or np.count_nonzero(described.variance) <= KRYLOV_SIZE:
+        return None
+    X, probe = X if isinstance(X, RowSource) else check_matrix(X, n_threads)[0], described.probe[:, None]
+    hashes = (X.dot(probe) if isinstance(X, RowSource) else dot_once(X, probe, n_threads))[:, 0]
+    chosen = (draws_from(hashes - described.mean @ described.probe) < MAX_POINTS / described.n_rows) & (hashes != 0)
+    # Rows that repeat are chosen or passed over together.
+    if not MAX_POINTS / 1.1 < chosen.sum() < MAX_POINTS * 1.1:
+        return None
+    return prepare(X, sparse.csr_array(chosen[:, None], dtype=float), False, n_threads)
+
+
 def find_spectrum(
-    data: Data, described: Columns, overdispersion: np.ndarray, seed: int, n_threads: int | None
+    data: Data,
+    described: Columns,
+    overdispersion: np.ndarray,
+    seed: int,
+    n_threads: int | None,
+    order: ColumnMap | None = None,
 ) -> Spectrum:
-    """The leading components, by block Lanczos iteration."""
+    """The leading components, by block Lanczos iteration.
+
+    With `order`, `data` is a sample of the rows whose columns are X's, and `order` maps the described ones to them.
+    """
     mean, variance, dtype = described.mean, described.variance, described.dtype
     # The margin keeps columns of equal variance together, whatever their rounding.
     least = np.partition(variance, -LEADING_COLUMNS - 1)[-LEADING_COLUMNS - 1] if len(variance) > LEADING_COLUMNS else 0
     columns = np.flatnonzero(variance > least * 1.0001)
     if len(columns) < min(int(np.count_nonzero(variance)), KRYLOV_SIZE):
         columns = np.flatnonzero(variance > least / 1.001)[:LEADING_COLUMNS]
-    scales = described.scale[columns, None]
+    scales, n_rows = described.scale[columns, None], data.total(_count)
+    places = columns if order is None or order.order is None else order.order[columns]
 
     def times_covariance(vectors: np.ndarray) -> np.ndarray:
-        return data.total(_scatter, columns, (scales * vectors).astype(dtype), mean[columns]) * (
-            scales / described.n_rows
-        )
+        return data.total(_scatter, places, (scales * vectors).astype(dtype), mean[columns]) * (scales / n_rows)
 
     if len(columns) <= KRYLOV_SIZE:
         basis = np.eye(len(columns))
         covariance = np.hstack([times_covariance(basis[:, part]) for part in batches(len(columns))])
     else:
-        start = _arbitrary(data, mean, columns, described.probe, seed) * scales / np.sqrt(variance[columns, None])
-        basis, covariance = _lanczos(times_covariance, start / described.n_rows, seed, n_threads)
+        probe = np.zeros(data.n_features)
+        probe[places] = described.probe[columns]
+        start = _arbitrary(data, mean[columns], places, probe, seed) * scales / np.sqrt(variance[columns, None])
+        basis, covariance = _lanczos(times_covariance, start / n_rows, seed, n_threads)
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][: constants.N_COMPONENTS]
     vectors = (basis @ rotation[:, kept].astype(basis.dtype)).astype(dtype)

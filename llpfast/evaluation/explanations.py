@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_scalar
 
+from llpfast._largest import largest_in_rows
 from llpfast.evaluation.pipelines import fitted_steps
 from llpfast.evaluation.rows import Scored, score_rows
 from llpfast.evaluation.terms import class_weights, column_names
@@ -44,13 +45,10 @@ def explain_scored(model: Any, X: Any, scored: Scored, n: int) -> pd.DataFrame:
     check_scalar(n, "n", Integral, min_val=1)
     *transformers, classifier = fitted_steps(model)
     weights, best = class_weights(classifier), scored.probabilities.argmax(axis=1)
-    found = []
-    for code in np.unique(best[scored.known]):
-        rows = np.flatnonzero(scored.known & (best == code))
-        names, parts = _contributions(transformers, classifier, X, scored, rows, weights[code])
-        row, column, value = _largest(parts, n)
-        found.append(pd.DataFrame({"row": rows[row], "term": names(column), "contribution": value}))
-    listed = np.concatenate([np.empty(0, np.intp), *(own["row"] for own in found)])
+    names, parts = _contributions(transformers, classifier, X, scored, weights, best)
+    entries = largest_in_rows(parts.data, parts.indptr.astype(np.int64), min(n, parts.nnz))
+    listed = np.searchsorted(parts.indptr, entries, "right") - 1
+    found = [pd.DataFrame({"row": listed, "term": names(parts.indices[entries]), "contribution": parts.data[entries]})]
     silent = np.flatnonzero(np.bincount(listed, minlength=len(best)) == 0)
     found.append(pd.DataFrame({"row": silent, "term": np.full(len(silent), None), "contribution": 0.0}))
     table = pd.concat([own for own in found if len(own)]).sort_values("row", kind="stable", ignore_index=True)
@@ -59,30 +57,21 @@ def explain_scored(model: Any, X: Any, scored: Scored, n: int) -> pd.DataFrame:
 
 
 def _contributions(
-    transformers: list[Any], classifier: Any, X: Any, scored: Scored, rows: np.ndarray, weights: np.ndarray
+    transformers: list[Any], classifier: Any, X: Any, scored: Scored, weights: np.ndarray, best: np.ndarray
 ) -> tuple[Any, sparse.csr_array]:
-    """Return a function from columns to their names, and each of these rows' contributions by column."""
-    if transformers and isinstance(transformers[-1], AutoFeatures):
-        for step in transformers[:-1]:
-            X = step.transform(X)
-        names, parts = transformers[-1].contributions(X, weights)
-        return names.take, parts[rows]
+    """Return a function from columns to their names, and each row's contributions to its `best` class."""
     if scored.matrix is None:
         raise TypeError(f"explain needs rows in memory that become a matrix of numbers; got a {type(X).__name__}.")
-    matrix, reference = scored.matrix[rows], reference_of(classifier)
+    matrix, reference = scored.matrix, reference_of(classifier)
     if not sparse.issparse(matrix) and reference is not None:
         matrix = matrix.astype(np.float64)
         matrix[:, reference.columns] -= reference.means
-    parts = sparse.csr_array(matrix, dtype=np.float64)
-    parts.data *= weights[parts.indices]
+    rows = sparse.csr_array(matrix)
+    values = weights[best.repeat(np.diff(rows.indptr)), rows.indices] * rows.data.astype(np.float64)
+    parts = sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+    if transformers and isinstance(transformers[-1], AutoFeatures):
+        for step in transformers[:-1]:
+            X = step.transform(X)
+        names, parts = transformers[-1]._by_name(X, parts)
+        return names.take, parts
     return lambda columns: column_names(transformers, classifier, columns), parts
-
-
-def _largest(parts: sparse.csr_array, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows, columns and values of each row's `n` largest positive entries, in order."""
-    entries = parts.tocoo()
-    rows, columns, values = (own[entries.data > 0] for own in (entries.row, entries.col, entries.data))
-    # One key sorts several times as fast as two: the row, plus a fraction that falls as the value rises.
-    order = np.argsort(rows + 0.5 - values / (2 * values.max(initial=1)))
-    order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < n]
-    return rows[order], columns[order], values[order]

@@ -164,12 +164,17 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         parts : csr_array of shape (n_rows, m)
             Its rows add up to ``transform(X) @ coef``.
         """
-        frame = self._frame(X)
-        weighted = sparse.csr_array(self._matrix(frame), dtype=float)
+        weighted = sparse.csr_array(self.transform(X), dtype=float)
         weighted.data *= np.asarray(coef)[weighted.indices]
-        names, blocks = [], []
+        return self._by_name(X, weighted)
+
+    def _by_name(self, X: Any, weighted: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+        """`contributions`, from the matrix of `X` with each entry multiplied by its coefficient."""
+        frame, names, blocks = self._frame(X), [], []
         for part, columns in self._parts():
-            block = weighted[:, columns]
+            if columns.start == columns.stop:
+                continue
+            block = weighted if columns.stop - columns.start == weighted.shape[1] else weighted[:, columns]
             if isinstance(part, TextColumns):
                 own, block = part.contributions(frame, block)
             else:
@@ -181,7 +186,7 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 block.sum_duplicates()
             names += self._qualified(part, own)
             blocks.append(block)
-        return np.array(names, dtype=object), sparse.hstack(blocks, format="csr")
+        return np.array(names, dtype=object), blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
 
     def _parts(self) -> Iterator[tuple[Any, slice]]:
         check_is_fitted(self)

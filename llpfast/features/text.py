@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
@@ -185,21 +186,22 @@ class TextColumns(BaseEstimator):
         """Share each n-gram's part of the score among the row's words that hold it, known or not."""
         tokens, n_terms, n_ngrams = self._tokens(frame), len(self.words.terms_), len(self.ngrams_)
         words = tokens.words.to_arrow()
-        uses = _as_matrix(tokens.ids[:-1], tokens.row_starts, len(words)).tocoo()
-        held = _as_matrix(*self._ngrams_of(words), n_ngrams)[uses.col].tocoo()
+        ngrams = _as_matrix(*self._ngrams_of(words), n_ngrams)
+        rare = np.flatnonzero((np.diff(ngrams.indptr) > 0)[tokens.ids])
+        uses = _as_matrix(tokens.ids[rare], np.searchsorted(rare, tokens.row_starts), len(words)).tocoo()
+        held = ngrams[uses.col].tocoo()
         rows, ngrams = uses.row[held.row].astype(np.int64), held.col
-        _, pairs, n_holders = np.unique(rows * n_ngrams + ngrams, return_inverse=True, return_counts=True)
-        parts = weighted[rows, n_terms + ngrams] / n_holders[pairs] if len(rows) else np.zeros(0)
+        pairs, _ = pd.factorize(rows * n_ngrams + ngrams)
+        shares = weighted[rows, n_terms + ngrams] / np.bincount(pairs)[pairs] if len(rows) else np.zeros(0)
         names = self.words.terms_ + self._marks()
         columns = pc.index_in(words, self._single_words()).fill_null(-1).to_numpy().astype(np.int64)
-        new = np.intersect1d(np.flatnonzero(columns < 0), uses.col[held.row])
+        new = np.intersect1d(np.flatnonzero(columns < 0), uses.col)
         columns[new] = len(names) + np.arange(len(new))
         shape = frame.n_rows, len(names) + len(new)
-        own = sparse.hstack([weighted[:, :n_terms], weighted[:, n_terms + n_ngrams :]], format="csr")
+        own = weighted[:, np.r_[:n_terms, n_terms + n_ngrams : weighted.shape[1]]]
         own.resize(shape)
-        return names + words.take(new).to_pylist(), own + sparse.csr_array(
-            (parts, (rows, columns[uses.col[held.row]])), shape
-        )
+        by_word = np.bincount(held.row, shares, uses.nnz), (uses.row, columns[uses.col])
+        return names + words.take(new).to_pylist(), own + sparse.csr_array(by_word, shape)
 
     def is_sound(self) -> Any:
         """The fitted state may come from a damaged file."""

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def largest_in_rows(values: ndarray, indptr: ndarray, n: int) -> ndarray: ...

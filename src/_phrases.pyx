@@ -6,16 +6,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from found_rows cimport Found, close_found, collect_row, mark, open_found, write_rows
-from word_table cimport mix
+from word_table cimport mix, prefetch
 
 import secrets
 
 import numpy as np
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
-
 
 cdef uint64_t SEED = secrets.randbits(64)
 cdef enum:
@@ -197,6 +192,21 @@ cdef class Automaton:
             for i in range(s.row_starts[cuts[t]], s.row_starts[cuts[t + 1]]):
                 node = advance(&self.trie, &s, node, i)
                 out[i] = self.trie.nodes[node].phrase + 1
+        return out.base
+
+    def blank(self, tokens, const int32_t[::1] renumbering, const int64_t[::1] cuts, const int64_t[::1] lengths):
+        """The stream, with 0 for every word of every match. `lengths` are the phrases'."""
+        cdef Stream s = as_stream(tokens, renumbering)
+        cdef int32_t[::1] out = self.longest_ending(tokens, renumbering, cuts)
+        cdef int t, n_parts = cuts.shape[0] - 1
+        cdef int64_t i, start
+        assert lengths.shape[0] == self.trie.n_phrases
+        for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+            start = s.size  # of the matches that end here or later
+            for i in range(s.row_starts[cuts[t + 1]] - 1, s.row_starts[cuts[t]] - 1, -1):
+                if out[i]:
+                    start = min(start, i + 1 - lengths[out[i] - 1])
+                out[i] = s.ids[i] if i < start else 0
         return out.base
 
     def search(

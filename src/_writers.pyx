@@ -2,13 +2,24 @@
 
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
 
-from word_table cimport ACCOUNT, DIGITS, LINK, MENTION, PHONE_DIGITS, REPOST, Buffer, append, mix, reserve
+from word_table cimport ACCOUNT, DIGITS, LINK, MENTION, PHONE_DIGITS, REPOST, mix, prefetch
+
+import secrets
 
 import numpy as np
 
+
+cdef extern from *:
+    const int RELAXED "__ATOMIC_RELAXED"
+    int64_t atomic_load "__atomic_load_n"(const int64_t*, int) noexcept nogil
+    bint compare_and_swap "__sync_bool_compare_and_swap"(int64_t*, int64_t, int64_t) noexcept nogil
+
+
+# Keeps crafted posts from colliding in the hash table. No result depends on it.
+cdef uint64_t SEED = secrets.randbits(64)
 cdef enum:
+    LOOKAHEAD = 12
     SHORTEST_COPY = 6  # tokens; two people may write the same shorter post
 
 
@@ -18,26 +29,13 @@ cdef struct Key:
     int64_t start, stop
 
 
-cdef struct Found:
-    Buffer keys
-    bint complete
-    char padding[128]  # threads do not share a cache line
-
-
-cdef inline bint add_key(Buffer* keys, uint64_t code, bint marked, int64_t start, int64_t stop) noexcept nogil:
-    cdef Key key = Key(code, <uint64_t>marked << 63, start, stop)
-    if not reserve(keys, sizeof(Key)):
-        return False
-    append(keys, &key, sizeof(Key))
-    return True
-
-
-cdef bint post_keys(
-    const int32_t* ids, const uint64_t* digests, const uint8_t* traits, int64_t start, int64_t stop, Buffer* keys,
+cdef int64_t post_keys(
+    const int32_t* ids, const uint64_t* digests, const uint8_t* traits, int64_t start, int64_t stop, Key* keys,
     uint64_t* row_code,
 ) noexcept nogil:
-    cdef int64_t i, first = start, last = stop, n, length = SHORTEST_COPY
-    cdef uint64_t head = 1, tail = 2, whole = 0
+    """Write a post's keys, unless `keys` is NULL, and return their number."""
+    cdef int64_t i, first = start, last = stop, n, length = SHORTEST_COPY, n_keys = 0
+    cdef uint64_t head = 1, tail = 2, whole = 0, rank
     cdef uint8_t seen = 0
     for i in range(start, stop):
         seen |= traits[ids[i]]
@@ -47,37 +45,39 @@ cdef bint post_keys(
     row_code[0] = mix(row_code[0] + whole)
     while last > first + 1 and traits[ids[last - 1]] == LINK:
         last -= 1
-    n = last - first
-    for i in range(1, n + 1):
-        head, tail = mix(head + digests[ids[first + i - 1]]), mix(tail + digests[ids[last - i]])
-        if i == length:
-            length *= 2
-            if not (
-                add_key(keys, head, first > start, start, first + length if length < n else stop)
-                and add_key(keys, tail, first > start, last - length if length < n else start, stop)
-            ):
-                return False
+    n, rank, i = last - first, <uint64_t>(first > start) << 63, 0
     if 0 < n < SHORTEST_COPY and seen & ~(ACCOUNT | REPOST):
-        return add_key(keys, head, first > start, start, stop)
-    return True
+        if keys:
+            for i in range(first, last):
+                head = mix(head + digests[ids[i]])
+            keys[0] = Key(head, rank, start, stop)
+        return 1
+    while length <= n:
+        if keys:
+            while i < length:
+                head, tail = mix(head + digests[ids[first + i]]), mix(tail + digests[ids[last - 1 - i]])
+                i += 1
+            keys[n_keys] = Key(head, rank, start, first + 2 * length if 2 * length < n else stop)
+            keys[n_keys + 1] = Key(tail, rank, last - 2 * length if 2 * length < n else start, stop)
+        n_keys, length = n_keys + 2, 2 * length
+    return n_keys
 
 
-cdef bint row_keys(
+cdef int64_t row_keys(
     const int32_t* ids, const int64_t* row_starts, const uint64_t* digests, const uint8_t* traits, int64_t first,
-    int64_t last, Buffer* keys,
+    int64_t last, Key* keys,
 ) noexcept nogil:
-    cdef int64_t row, i, start, before
+    cdef int64_t row, i, start, before, n_keys = 0
     cdef uint64_t code
     for row in range(first, last):
-        start, before, code = row_starts[row], keys.size // sizeof(Key), 0
+        start, before, code = row_starts[row], n_keys, 0
         for i in range(row_starts[row], row_starts[row + 1]):
             if ids[i] == 0:
-                if not post_keys(ids, digests, traits, start, i, keys, &code):
-                    return False
+                n_keys += post_keys(ids, digests, traits, start, i, keys + n_keys if keys else NULL, &code)
                 start = i + 1
-        for i in range(before, keys.size // <int64_t>sizeof(Key)):
-            (<Key*>keys.data)[i].rank |= code >> 1
-    return True
+        for i in range(before, n_keys if keys else 0):
+            keys[i].rank |= code >> 1
+    return n_keys
 
 
 def copy_keys(
@@ -91,33 +91,59 @@ def copy_keys(
     a mention, a link or a number. The rank is a digest of the row, with the top bit set for a post marked "RT".
     """
     cdef int t, n_parts = cuts.shape[0] - 1
-    cdef Found* found = <Found*>calloc(n_parts, sizeof(Found))
-    if found == NULL:
-        raise MemoryError("Out of memory while looking for copies.")
-    try:
-        for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
-            found[t].complete = row_keys(
-                &ids[0], &row_starts[0], &digests[0], &traits[0], cuts[t], cuts[t + 1], &found[t].keys
-            )
-        parts = [np.zeros(0, np.uint8)]
-        for t in range(n_parts):
-            if not found[t].complete:
-                raise MemoryError("Out of memory while looking for copies: pass fewer rows at a time.")
-            if found[t].keys.size:
-                parts.append(np.asarray(<uint8_t[:found[t].keys.size]>found[t].keys.data))
-        return np.concatenate(parts).view(np.uint64).reshape(-1, 4)
-    finally:
-        for t in range(n_parts):
-            free(found[t].keys.data)
-        free(found)
+    cdef int64_t[::1] starts = np.zeros(n_parts + 1, np.int64)
+    for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+        starts[t + 1] = row_keys(&ids[0], &row_starts[0], &digests[0], &traits[0], cuts[t], cuts[t + 1], NULL)
+    cdef uint64_t[:, ::1] keys = np.empty((np.cumsum(starts.base, out=starts.base)[n_parts] + 1, 4), np.uint64)
+    for t in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+        row_keys(&ids[0], &row_starts[0], &digests[0], &traits[0], cuts[t], cuts[t + 1], <Key*>&keys[starts[t], 0])
+    return keys.base[:starts[n_parts]]
 
 
-def blank_spans(int32_t[::1] out, const int64_t[:] starts, const int64_t[:] stops):
+cdef inline int64_t home(uint64_t code, int bits) noexcept nogil:
+    return mix(code ^ SEED) >> 64 - bits
+
+
+cdef inline int64_t enter(
+    int64_t* table, int bits, const uint64_t[:] codes, const uint64_t[:] ranks, int64_t i
+) noexcept nogil:
+    """Put 1 + i in the slot of codes[i], unless a lower (rank, position) is there, and return the slot."""
+    cdef int64_t held, slot = home(codes[i], bits)
+    while True:
+        held = atomic_load(table + slot, RELAXED)
+        if held and codes[held - 1] != codes[i]:
+            slot = (slot + 1) & (1LL << bits) - 1
+        elif held and (ranks[held - 1] < ranks[i] or (ranks[held - 1] == ranks[i] and held <= i)):
+            return slot
+        elif compare_and_swap(table + slot, held, i + 1):
+            return slot
+
+
+def lowest_of_equals(const uint64_t[:] codes, const uint64_t[:] ranks, int n_threads):
+    """For each code, the position of the lowest rank with that code; of several, the first."""
+    cdef int64_t i, held, n = codes.shape[0]
+    cdef int bits = int(n + n // 4 + 1).bit_length()
+    assert ranks.shape[0] == n
+    cdef int64_t[::1] table = np.zeros(1LL << bits, np.int64), out = np.empty(n, np.int64)
+    for i in prange(n, nogil=True, num_threads=n_threads, schedule="static"):
+        if i + 2 * LOOKAHEAD < n:
+            prefetch(&table[home(codes[i + 2 * LOOKAHEAD], bits)])
+            held = atomic_load(&table[home(codes[i + LOOKAHEAD], bits)], RELAXED)
+            prefetch(&codes[held - (held > 0)])
+        out[i] = enter(&table[0], bits, codes, ranks, i)
+    for i in prange(n, nogil=True, num_threads=n_threads, schedule="static"):
+        out[i] = table[out[i]] - 1
+    return out.base
+
+
+def blank_spans(int32_t[::1] out, const int64_t[:] starts, const int64_t[:] stops, const uint8_t[::1] kept):
+    """Blank the spans that are not `kept`."""
     cdef int64_t k, i
     with nogil:
         for k in range(starts.shape[0]):
-            for i in range(max(starts[k], 0), min(stops[k], out.shape[0])):
-                out[i] = 0
+            if not kept[k]:
+                for i in range(max(starts[k], 0), min(stops[k], out.shape[0])):
+                    out[i] = 0
 
 
 def blank_contacts(

@@ -8,6 +8,7 @@ from libc.string cimport memcmp, memcpy
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(unsigned long long) noexcept nogil
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t) noexcept nogil
+    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
     const bint PY_BIG_ENDIAN
 
 cdef enum:

@@ -26,7 +26,7 @@ class Phrases:
                 "Use fewer phrases, or set max_features."
             )
         self.words = words
-        self.lengths = np.diff(starts)
+        self.lengths = np.diff(starts).astype(np.int64, copy=False)
         self.automaton = Automaton(
             np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(starts, np.int64), len(words)
         )
@@ -66,14 +66,7 @@ class Phrases:
 
     def blank(self, tokens: Tokens) -> Tokens:
         """Turn every token of every match into a break."""
-        found = self.longest_ending(tokens)
-        ends = np.flatnonzero(found) + 1
-        # Make the matches disjoint, so that overlaps cost nothing.
-        starts = np.minimum.accumulate((ends - self.lengths[found[ends - 1] - 1])[::-1])[::-1]
-        starts[1:] = np.maximum(starts[1:], ends[:-1])
-        sizes = ends - starts
-        ids = tokens.ids.copy()
-        ids[np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum())] = 0
+        ids = self.automaton.blank(tokens, self._renumbering(tokens), tokens.cuts, self.lengths)
         return replace(tokens, ids=ids)
 
 

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from llpfast._writers import blank_contacts, blank_spans, copy_keys
+from llpfast._writers import blank_contacts, blank_spans, copy_keys, lowest_of_equals
 from llpfast.text.tokens import Tokens
 
 # reduce(merge, function) is merge(function(part) for each part of the rows). Results of `merge` are merged again.
@@ -25,16 +24,14 @@ def _keys(tokens: Tokens) -> tuple[np.ndarray, int]:
     """`copy_keys`, whose ranks end in a digest of the part to break ties between equal rows; and that digest."""
     keys = copy_keys(tokens.unmasked, tokens.row_starts, tokens.words.digests(), tokens.words.traits(), tokens.cuts)
     part = keys[:, 1] @ np.arange(1, 2 * len(keys), 2, dtype=np.uint64)
-    keys[:, 1] = keys[:, 1] & ~_PART_BITS | part >> np.uint64(40)
+    keys[:, 1] &= ~_PART_BITS
+    keys[:, 1] |= part >> np.uint64(40)
     return keys, int(part)
 
 
-def _lowest(codes: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each code's place among the distinct ones, those, and their lowest ranks."""
-    places, distinct = pd.factorize(codes)
-    lowest = np.full(len(distinct), _LAST_CODE, np.uint64)
-    np.minimum.at(lowest, places, ranks)
-    return places, distinct, lowest
+def _is_lowest(keys: np.ndarray, n_threads: int) -> np.ndarray:
+    """Which keys have the lowest rank of their code; of several, the first."""
+    return lowest_of_equals(keys[:, 0], keys[:, 1], n_threads) == np.arange(len(keys))
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,9 @@ class Originals:
 
     @staticmethod
     def _of(read: Callable[[Any], Tokens], first: int, part: Any) -> "Originals":
-        keys, digest = _keys(read(part))
-        _, codes, ranks = _lowest(*keys[keys[:, 0] >= first, :2].T)
+        keys, digest = _keys(tokens := read(part))
+        kept = np.flatnonzero(_is_lowest(keys, tokens.n_threads) & (keys[:, 0] >= first))
+        codes, ranks = keys[kept, 0], keys[kept, 1]
         return Originals(codes, ranks, np.ones(len(codes), np.uint8), Counter([digest] if len(keys) else []))
 
     @staticmethod
@@ -83,8 +81,9 @@ class Originals:
     @staticmethod
     def _joined(parts: list["Originals"]) -> "Originals":
         codes, ranks, n_parts = Originals._stack(parts)
-        places, codes, ranks = _lowest(codes, ranks)
-        n_parts = np.minimum(np.bincount(places, n_parts), 2).astype(np.uint8)
+        totals = np.bincount(lowest_of_equals(codes, ranks, 1), n_parts)
+        kept = np.flatnonzero(totals)
+        codes, ranks, n_parts = codes[kept], ranks[kept], np.minimum(totals[kept], 2).astype(np.uint8)
         last = min((part.last for part in parts), default=_LAST_CODE)
         if len(codes) > MAX_CODES:
             last = min(last, int(np.partition(codes, MAX_CODES)[MAX_CODES]))
@@ -103,15 +102,14 @@ def own_words(tokens: Tokens, originals: Originals | None = None) -> tuple[Token
     which its counts are to be divided.
     """
     keys, digest = _keys(tokens)
-    places, codes, lowest = _lowest(keys[:, 0], keys[:, 1])
+    kept = _is_lowest(keys, tokens.n_threads)
     if originals is not None and len(originals.codes):
+        own = np.flatnonzero(kept)
+        own = own[np.argsort(keys[own, 0])]  # searches in order stay in the cache
+        codes, ranks = keys[own, 0], keys[own, 1]
         found = np.minimum(np.searchsorted(originals.codes, codes), len(originals.codes) - 1)
-        lowest = np.where(originals.codes[found] == codes, originals.ranks[found], lowest)
-    candidates = np.flatnonzero(keys[:, 1] == lowest[places])[::-1]
-    first = np.full(len(codes), -1)
-    first[places[candidates]] = candidates
-    copies = keys[first[places] != np.arange(len(keys))].view(np.int64)
+        kept[own] = (originals.codes[found] != codes) | (originals.ranks[found] == ranks)
     ids = tokens.ids.copy()
-    blank_spans(ids, copies[:, 2], copies[:, 3])
+    blank_spans(ids, keys[:, 2].view(np.int64), keys[:, 3].view(np.int64), kept.view(np.uint8))
     blank_contacts(ids, tokens.unmasked, tokens.words.traits(), tokens.addresses, ADDRESS_TOKENS)
     return replace(tokens, ids=ids), 1 if originals is None else max(originals.twins[digest], 1)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from sklearn.base import clone
 
@@ -75,3 +76,13 @@ def test_a_saved_mask_works_and_names_no_one(kind, tmp_path):
     assert clone(loaded).fit(rows * 2).get_feature_names_out().tolist() == (
         clone(features).fit(rows * 2).get_feature_names_out().tolist()
     )
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("n", [0, 1, 50_000])
+def test_the_first_of_the_lowest_ranks_stands_for_each_code(n, threads):
+    codes, ranks = np.random.default_rng(0).integers([[5000], [4]], size=(2, n)).astype(np.uint64)
+    best = {}
+    for position, (code, rank) in enumerate(zip(codes.tolist(), ranks.tolist(), strict=True)):
+        best[code] = min(best.get(code, (rank, position)), (rank, position))
+    assert writers.lowest_of_equals(codes, ranks, threads).tolist() == [best[code][1] for code in codes.tolist()]

@@ -48,9 +48,10 @@ def _run(argv: Sequence[str], own_process: bool = False) -> None:
     if own_process:  # the modules live to the end, so searching them for garbage only costs time
         gc.disable()
     # Imported late, so that --help needs neither pandas nor scikit-learn.
-    from llpfast.cli.commands import COMMANDS
+    from llpfast.cli.commands import COMMANDS, io
 
     if own_process:
+        getattr(io, args.command, None)  # imports the job
         gc.freeze()
         gc.enable()
     if args.command == "demo":

@@ -90,15 +90,25 @@ class Frame:
             )
 
     def arrow(self, name: str, rows: np.ndarray | None = None) -> pa.Array:
-        """A column, or some of its rows, with nulls for missing cells."""
+        """A column, or some of its rows in order, with nulls for missing cells."""
         column = self.columns[name]
-        if rows is not None and isinstance(column, pd.Series | np.ndarray):
+        in_arrow = isinstance(getattr(column, "array", None), pd.arrays.ArrowExtensionArray)
+        if rows is not None and isinstance(column, pd.Series | np.ndarray) and not in_arrow:
             column, rows = column.take(rows), None
         cells = _as_arrow(column, name)
         if pa.types.is_string_view(cells.type):
             cells = cells.cast(STRING)
-        cells = cells if rows is None else cells.take(rows)
+        cells = cells if rows is None else _take(cells, rows)
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _take(cells: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> pa.Array | pa.ChunkedArray:
+    """A chunk at a time, since Arrow would first copy all the chunks into one."""
+    if isinstance(cells, pa.Array):
+        return cells.take(rows)
+    starts = np.cumsum([0, *map(len, cells.chunks)])
+    parts = zip(cells.chunks, np.split(rows, np.searchsorted(rows, starts[1:])), starts, strict=False)
+    return pa.chunked_array([chunk.take(own - start) for chunk, own, start in parts], cells.type)
 
 
 def _as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:

@@ -181,3 +181,12 @@ def test_cells_as_people_write_them(write, kind):
 def test_a_lone_category_keeps_its_common_levels_among_rare_ones():
     rows = pd.DataFrame({"town": ["oslo", "rome"] * 10 + [f"village{i}" for i in range(100)]})
     assert AutoFeatures().fit(rows).get_feature_names_out().tolist() == ["town = oslo", "town = rome"]
+
+
+def test_the_chunks_of_an_arrow_column_change_nothing(monkeypatch):
+    monkeypatch.setattr("llpfast.features.survey.SAMPLE_ROWS", 100)
+    values = pa.array(np.random.default_rng(0).lognormal(size=500))
+    chunked = pa.chunked_array([values[:0], values[:1], values[1:300], values[300:300], values[300:]])
+    expected = AutoFeatures().fit_transform(pa.table({"x": values})).toarray()
+    for X in (pa.table({"x": chunked}), pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(chunked)})):
+        assert (AutoFeatures().fit_transform(X).toarray() == expected).all()

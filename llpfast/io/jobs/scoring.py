@@ -21,7 +21,7 @@ from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.table import TEXT
 from llpfast.io.tables.writer import write_batches
 
-_ROWS_TO_COMPARE = 50_000  # with the training rows
+_ROWS_TO_COMPARE = 10_000  # with the training rows
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,17 @@
+from .crosstabs import crosstab as crosstab
+from .explanations import explain as explain
+from .metrics import evaluate as evaluate
+from .plots import plot_crosstab as plot_crosstab
+from .plots import plot_noise as plot_noise
+from .plots import plot_proportions as plot_proportions
+from .plots import plot_shares as plot_shares
+from .plots import plot_terms as plot_terms
+from .report import render_report as render_report
+from .result import Validation as Validation
+from .shares import ShareEstimate as ShareEstimate
+from .shares import estimate_share as estimate_share
+from .shares import share_from_probabilities as share_from_probabilities
+from .shares import share_table as share_table
+from .tally import drift_notice as drift_notice
+from .terms import strongest_terms as strongest_terms
+from .validation import validate as validate

@@ -46,7 +46,7 @@ class Proportions:
         if ova:
             shares = np.stack([1 - shares, shares], axis=2).reshape(len(shares), -1)
         self.weighted = -weights[:, None] * shares
-        self.ranged = np.zeros(0, int)
+        self.empty, self.ranged = np.flatnonzero(self.sizes == 0), np.zeros(0, int)  # a model may leave rows out
         if bags.lower is not None and not ova:
             self.ranged = np.flatnonzero((bags.upper > bags.lower).any(axis=1) & (weights > 0))
             self.ranges = bags.lower[self.ranged], bags.upper[self.ranged]
@@ -59,6 +59,9 @@ class Proportions:
     def __call__(self, sums: np.ndarray, shift: np.ndarray | None) -> tuple[float, np.ndarray]:
         """The loss and its gradient in `sums`. Where the true sums would underflow, they are sums * exp(shift)."""
         weighted, value, slopes = self.weighted, self.offset, np.empty(sums.shape)
+        sums[self.empty] = 1
+        if shift is not None:
+            shift[self.empty] = 0
         if len(own := self.ranged):
             means = sums[own] * (1 if shift is None else np.exp(shift[own])) / self.sizes[own, None]
             nearest, weighted = nearest_shares(means, *self.ranges), weighted.copy()

@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
-from llpfast import AutoFeatures, Bags, LLPClassifier, NoSignalWarning, TextFeatures
+from llpfast import AutoFeatures, Bags, LLPClassifier, NoSignalWarning, TextFeatures, validate
 from llpfast.datasets import simulate_population
 from tests.classifier.test_llp_classifier import grouped, table, texts
 
@@ -114,3 +114,16 @@ def test_rows_and_keys_with_one_index_in_two_orders():
     frame, keys = pd.DataFrame(X, [f"row{i}" for i in range(2000)]), np.argsort(np.argsort(X[:, 0] + 3 * y)) // 50
     bags = Bags.from_groups(pd.Series(keys, frame.index), pd.Series(y).groupby(keys).mean())
     assert LLPClassifier().fit(frame.sample(frac=1, random_state=0), bags).score(frame, y) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore::llpfast.NoSignalWarning")
+def test_bags_and_labels_whose_rows_are_all_empty_are_passed_over():
+    people = simulate_population(600, 12)
+    posts = [
+        [""] if region == people.regions[0] else own for own, region in zip(people.posts, people.regions, strict=True)
+    ]
+    for y in (people.bags, people.labels):
+        result = validate(make_pipeline(AutoFeatures(), LLPClassifier()), posts, y)
+        assert result.model.score(people.posts, people.labels) > 0.75
+    with pytest.raises(ValueError, match="not empty"):
+        make_pipeline(AutoFeatures(), LLPClassifier()).fit(["", "", *posts], ["a", "b", *[None] * 600])

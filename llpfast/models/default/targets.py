@@ -72,6 +72,8 @@ def find_targets(data: Data, bags: Bags, columns: Columns) -> Targets:
     sizes, sums = data.total(_hashes, probes, columns.mean @ probes)
     hashes, contents = sums.T / np.sqrt(np.maximum(sizes, 1))
     index = np.flatnonzero((bags.weights > 0) & (sizes > 0))
+    if len(index) < 2:
+        raise ValueError("Under two bags have a row with a known term or cell. Check that their rows are not empty.")
     index = index[np.lexsort((*bags.proportions[index].T, contents[index], bags.sources[index]))]
     ranges = [] if bags.lower is None or bags.upper is None else [bags.lower, bags.upper]
     repeats = np.ones(len(index) - 1, bool)

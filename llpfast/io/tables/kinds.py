@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from llpfast.io.tables.columns import words
 from llpfast.io.tables.numbers import MISSING, Numerals
-from llpfast.io.tables.table import KIND_ROWS, TEXT, VECTOR, Table
+from llpfast.io.tables.table import KIND_ROWS, TEXT, VECTOR, Table, text_series
 
 # A code is a category written in digits. A "complete" column has a number in every row, for models that need one.
 KINDS = ("number", "boolean", "date", "code", "category", "text", "embedding", "complete")
@@ -80,15 +80,18 @@ def read_as(table: Table, name: str, kind: str) -> pa.Array:
         return _vectors(table, name)
     if kind == "date" and pa.types.is_timestamp(table.column(name).type):
         return table.column(name).cast(pa.timestamp("us"), safe=False).combine_chunks()
-    cells = table.text(name)
+    cells = pc.utf8_trim_whitespace(table.cells(name))
     if kind in ("category", "text"):  # NA may be North America
-        return pa.array(cells.mask(cells == ""), TEXT)
-    cells = cells.mask(cells.str.lower().isin(MISSING.to_pylist()))
+        return pc.if_else(pc.equal(cells, ""), None, cells)
+    cells = pc.if_else(pc.is_in(lower := pc.utf8_lower(cells), MISSING), None, cells)
     if kind == "code":  # a spreadsheet may have made 02134 a number
-        return pa.array(cells.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True), TEXT)
-    read = cells.str.lower().map(TRUTH).astype(float) if kind == "boolean" else _dates(table, name, cells)
-    table.reject(read.isna() & cells.notna(), name, f"is no {kind}. {advice}")
-    return pa.array(read, from_pandas=True).cast(pa.float64() if kind == "boolean" else pa.timestamp("us"), safe=False)
+        return pc.replace_substring_regex(cells, r"^0*(\d+?)(?:\.0+)?$", r"\1")
+    if kind == "boolean":
+        read = pa.array(list(TRUTH.values())).take(pc.index_in(lower, pa.array(list(TRUTH), TEXT)))
+    else:
+        read = pa.array(_dates(table, name, text_series(cells)), from_pandas=True).cast(pa.timestamp("us"), safe=False)
+    table.reject(pc.and_(read.is_null(), cells.is_valid()), name, f"is no {kind}. {advice}")
+    return read
 
 
 def _dates(table: Table, name: str, cells: pd.Series) -> pd.Series:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from llpfast.bags.keys import KEY_SEPARATOR, pad_codes
 from llpfast.io.tables.columns import columns_behind, find_column, has_column
-from llpfast.io.tables.numbers import OTHER_MARK, WITHHELD, Numerals
+from llpfast.io.tables.numbers import OTHER_MARK, USUAL_GAPS, WITHHELD, Numerals
 
 TEXT = pa.large_string()
 KIND_ROWS = 10_000
@@ -233,7 +233,7 @@ class Table:
         mark = self.marks.get(name, self.decimal)
         # Most columns are as programs write them, and Arrow reads those several times faster.
         with suppress(pa.ArrowInvalid):
-            values = cells.cast(pa.float64()).to_numpy()
+            values = pc.if_else(pc.is_in(cells, USUAL_GAPS), None, cells).cast(pa.float64()).to_numpy(False)
             if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
                 return values
             if mark is None and Numerals(cells[:100]).proven_marks():

@@ -99,6 +99,7 @@ def distribute(
     for first in range(0, len(pieces), n_actors):
         held = held.then(_receive, own=partial(_deal, pieces, first))
     if features is not None:
+        held = held.then(parts.remembering, features)
         features = parts.fit_features(features, held.total)
     held = held.then(_make_shards, features, shard_size)
 

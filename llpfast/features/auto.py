@@ -228,6 +228,8 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         encoder = None if self.encoder is None else self._shared_encoder(download=True)
         if encoder is not None and not texts:
             raise ValueError("An `encoder` needs text, but X has no column of it. Name one in `text_columns`.")
+        # Before any text is embedded, so that a worker with other weights is refused.
+        self.fingerprint_ = None if encoder is None else encoder.identify()
 
         self.texts_, self.embeddings_, no_terms = [], [], None
         for position, name in enumerate(texts or filter(None, [follows])):
@@ -251,7 +253,6 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 f"No column of X tells its {sample.n_rows:,} rows apart: {list(kinds)[:20]} are ids, constant, or "
                 f"in fewer than {MIN_ROWS} rows a level. Pass other columns or more rows, or name `text_columns`."
             )
-        self.fingerprint_ = None if encoder is None else encoder.identify()
         self.named_ = sample.named
         self.kinds_ = {name: kind if name in used else "unused" for name, kind in kinds.items()}
         return self

@@ -30,6 +30,8 @@ def list_type(rows: Iterable[Any]) -> pa.DataType | None:
 
 def _columns_of(X: Any) -> tuple[list[Any], list[Any], bool]:
     """The names, the columns, and whether the names are the user's."""
+    if isinstance(X, Frame):
+        return list(X.columns), list(X.columns.values()), X.named
     if isinstance(X, np.ndarray):
         X = pd.DataFrame(X) if X.dtype.names else np.asarray(X)
     if isinstance(X, pd.DataFrame):
@@ -56,6 +58,7 @@ class Frame:
     """The columns of X by name. `cache` holds what was read from them, so that a fit reads it once."""
 
     def __init__(self, X: Any) -> None:
+        self.cache: dict[Any, Any] = X.cache if isinstance(X, Frame) else {}
         names, columns, self.named = _columns_of(X)
         self.columns = dict(zip(map(str, names), columns, strict=True))
         if not names:
@@ -64,7 +67,9 @@ class Frame:
             twice = next(name for name in self.columns if list(map(str, names)).count(name) > 1)
             raise ValueError(f"X has two columns named {twice!r}. Rename or drop one.")
         self.n_rows = len(columns[0])
-        self.cache: dict[Any, Any] = {}
+
+    def __len__(self) -> int:
+        return self.n_rows
 
     @property
     def is_plain(self) -> bool:

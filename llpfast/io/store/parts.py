@@ -148,6 +148,11 @@ def fit_features(features: Features, total: Callable[..., Any]) -> Features:
     return features._fit_parts(reduce, features._tokens)
 
 
+def remembering(parts: list[Any], features: Features) -> list[Any]:
+    """Parts in memory, which keep their tokens and embeddings from one pass to the next, until they become a matrix."""
+    return [Frame(part) if isinstance(features, AutoFeatures) and not _is_empty(part) else part for part in parts]
+
+
 def _merge_parts(parts: Iterable[Any], merge: Callable[..., Any], function: Callable[[Any], Any], frames: bool) -> Any:
     return merge(function(Frame(part) if frames else part) for part in map(load, parts) if not _is_empty(part))
 

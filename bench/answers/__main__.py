@@ -1,4 +1,4 @@
-"""Print the tables of docs/shares.md and docs/validation.md. eiPack needs Debian's r-cran-eipack."""
+"""Print the tables of docs/benchmarks/answers.md. eiPack needs Debian's r-cran-eipack."""
 
 import argparse
 

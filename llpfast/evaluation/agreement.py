@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.linalg import null_space
+from scipy.optimize import brentq
 
 from llpfast.models.noise import Regression
 
 _PERMUTATIONS, _BATCH = 999, 111
 _MOST_CELLS = 40_000  # bags times classes in the permutation test
+_MOST_EXCESS = 4.0
 _BLOCK = 12  # bags of about one size
 
 
@@ -65,8 +67,14 @@ def _fit_source(
     to_errors = np.repeat(weights.mean() / weights[sample], k) / k
     errors = to_errors[:, None], to_errors * sampling[sample].repeat(k)
     regression = Regression(design, y.reshape(-1, 1), *errors, np.zeros((k + 1, 1)), np.ones(k + 1))
-    rises = regression.deviance(np.zeros(1))[1][0] >= 0
-    excess = 0.0 if rises else float(regression.fit(np.log([y.var() * k + 1e-9]), np.zeros(1), [(-20, 2)])[0])
+
+    def rise(excess: float) -> float:
+        return regression.deviance(np.array([excess]))[1][0]
+
+    # The deviance is flat in the logarithm of a small variance, where a descent would stall: its root is bracketed.
+    excess = (
+        0.0 if rise(0) >= 0 else _MOST_EXCESS if rise(_MOST_EXCESS) <= 0 else brentq(rise, 0, _MOST_EXCESS, xtol=1e-7)
+    )
     w = weights / (sampling + excess)
     centre, x = w @ stated / w.sum(), predicted - w @ predicted / w.sum()
     slope = (w @ (x * (stated - centre))).sum() / max((w @ x**2).sum(), 1e-18)

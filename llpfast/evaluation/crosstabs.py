@@ -16,6 +16,7 @@ from llpfast.evaluation.margins import count_bounds, exact_bags, rake
 from llpfast.evaluation.subgroups import MAX_SUBGROUPS, check_level, count_rows, split_rows
 
 _CONFIDENCE_BINS = 12
+_SEPARATION_RANGE = 0.6, 0.75  # a model's own claim is believed within this
 
 
 def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exact: bool | None = None) -> pd.DataFrame:
@@ -65,6 +66,11 @@ def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exac
     least, most = np.array(count_bounds(bags.select(is_exact), groups, len(names))) / rows[:, None]
     shares = shares.clip(least, most)
     lower, upper = _interval(shares, ndtri(0.5 + level / 2) * deviations, least, most)
+    # If a group is tied to the class by more than its features show, the model sees only a part of its difference.
+    separation, trust = strata.separation()
+    unseen = trust * (1 / np.clip(separation, *_SEPARATION_RANGE) - 1) * ndtri(0.5 + level / 2) / ndtri(0.95)
+    further = (shares + unseen * (shares - rows @ shares / rows.sum())).clip(least, most)
+    lower, upper = np.minimum(lower, further), np.maximum(upper, further)
     figures = {"share": shares, "lower": lower, "upper": upper, "lower_bound": least, "upper_bound": most}
     return pd.DataFrame(
         {

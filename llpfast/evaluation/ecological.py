@@ -43,6 +43,16 @@ class Strata:
         """Sum `values`, which hold for each row of a stratum, over each group's rows."""
         return _indicator(self.groups, self.sizes) @ values
 
+    def separation(self) -> tuple[float, float]:
+        """The part of the class's variance within groups that the probabilities explain, and the trust it earns."""
+        p, means = self.probabilities, self.means()[self.groups]
+        explained = (self.sizes @ (p - means) ** 2).sum() / max((self.sizes @ (means * (1 - means))).sum(), 1e-9)
+        return explained, explained / (explained + _TRUSTED_SEPARATION)
+
+    def means(self) -> np.ndarray:
+        """Each group's mean probabilities."""
+        return self.by_group(self.probabilities) / np.bincount(self.groups, self.sizes)[:, None]
+
 
 class Regression:
     """The posterior, given the bags' class `counts`, each stated with an error of variance `noise`.
@@ -154,11 +164,8 @@ def _starting_logits(strata: Strata) -> tuple[np.ndarray, float]:
     A model that cannot tell a group's rows apart has only the bags to go by, as this regression has. Its
     differences between groups are then removed, so that the bags do not count twice.
     """
-    p, sizes = strata.probabilities, strata.sizes
-    means = strata.by_group(p) / np.bincount(strata.groups, sizes)[:, None]
-    overall = np.average(p, axis=0, weights=sizes)
-    separation = (sizes @ (p - means[strata.groups]) ** 2).sum() / sizes.sum() / max(1 - overall @ overall, 1e-9)
-    trust = separation / (separation + _TRUSTED_SEPARATION)
+    p, means, (_, trust) = strata.probabilities, strata.means(), strata.separation()
+    overall = np.average(p, axis=0, weights=strata.sizes)
     logits = np.log(p + 1e-9) - (1 - trust) * (np.log(means + 1e-9) - np.log(overall + 1e-9))[strata.groups]
     return logits, trust * _RESIDUAL_EFFECT_SD + (1 - trust) * _EFFECT_SD
 

@@ -113,3 +113,15 @@ def test_groups_follow_the_index_and_may_be_missing():
 def test_bad_groups(by, message):
     with pytest.raises(ValueError, match=message):
         blind(precincts(0, n_bags=6)[3], by)
+
+
+def test_a_group_tied_to_the_class_alone_is_covered():
+    rng = np.random.default_rng(0)
+    keys = np.arange(20_000) // 100
+    y = rng.random(20_000) < 0.5
+    groups = rng.random(20_000) < np.where(y, 0.8, 0.2)
+    logits = 3 * (3 * (y - 0.5) + rng.normal(size=20_000))
+    bags = Bags.from_groups(keys, pd.crosstab(keys, y))
+    table = crosstab(Given(bags.classes), softmax(np.c_[0 * logits, 2 * logits], axis=1), bags, groups)
+    truth = pd.crosstab(groups, y, normalize="index").to_numpy().ravel()
+    assert ((table["lower"] <= truth) & (truth <= table["upper"])).all()

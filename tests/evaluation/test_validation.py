@@ -179,3 +179,12 @@ def test_a_text_pipeline_comes_back_fitted():
 def test_bad_cv(cv):
     with pytest.raises(ValueError, match="cv must be"):
         validate(QUICK, *world(), cv=cv)
+
+
+def test_noise_a_little_beyond_sampling_is_found():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        true = rng.uniform(0.2, 0.8, 300)
+        stated = true + rng.normal(0, np.hypot(0.05, 0.04), 300)
+        noise = estimate_noise(np.c_[1 - stated, stated], np.c_[1 - true, true], np.full(300, 100), *np.ones((2, 300)))
+        assert np.sqrt(noise.excess[0] / 2) == pytest.approx(0.04, abs=0.015)

@@ -155,9 +155,11 @@ def test_covariance_is_shrunk_for_chance_and_for_natural_bags():
     study, mix = Study(*clustered(1000)), Mix(np.ones(5), 0.3, 0.3, constants.CHANCE_T, 0.0)
     random, natural = (replace(study.evidence, likeness=np.array([value])) for value in (0.0, 1e6))
     assert believed_covariance(mix, study.targets, random) == pytest.approx(0.15)
-    assert believed_covariance(mix, study.targets, natural) == pytest.approx(
-        0.15 * (1 - constants.ECOLOGICAL_SHRINKAGE)
+    sure = replace(mix, t=100)
+    assert believed_covariance(sure, study.targets, natural) == pytest.approx(
+        0.3 * (1 - constants.ECOLOGICAL_SHRINKAGE)
     )
+    assert believed_covariance(replace(mix, t=1), study.targets, random) < 1e-3
 
 
 def test_matching_the_covariance_is_logistic_regression():

@@ -24,6 +24,7 @@ class Calibrated:
     model: Model  # in log-odds
     targets: Targets  # as `reconcile` gives them
     evidence: Evidence
+    shares: np.ndarray  # of the classes among the rows
     separation: float  # how surely the classes are clusters of the rows, from 0 to 1
     covariance: float  # with the class, that a final score of variance one may claim
 
@@ -109,13 +110,15 @@ def believed_covariance(mix: Mix, targets: Targets, evidence: Evidence) -> float
     """The held-out covariance, less what chance and the ecological fallacy add to it."""
     likeness, information = evidence.likeness[targets.sources], evidence.information(targets, misfit=1)
     natural = np.average(likeness / (likeness + 1 / targets.sizes), weights=information)
-    covariance = mix.covariance * mix.trust * (1 - constants.ECOLOGICAL_SHRINKAGE * natural)
-    if not targets.is_label.any():
-        return covariance
-    # A few labels cannot prove their signal, and flat scores would leave each prediction to their chance imbalance.
-    # So they are granted a correlation of two standard errors.
-    granted = min(2 / np.sqrt(information.sum()), 1 / 3)
-    return max(covariance, granted * np.sqrt(evidence.row_variance * targets.shares.shape[1]))
+    covariance = mix.covariance * (1 - constants.ECOLOGICAL_SHRINKAGE * natural)
+    unit = np.sqrt(evidence.row_variance * targets.shares.shape[1])
+    # Flat scores would put every row in the larger class. A signal that is likely but unproven gets a little scale,
+    # which costs little if it was chance.
+    granted = min(covariance, constants.UNPROVEN_CORRELATION * unit) * np.clip(2 * mix.t / constants.CHANCE_T - 1, 0, 1)
+    if targets.is_label.any():
+        # A few labels cannot prove their signal at all, so they are granted two standard errors.
+        granted = min(2 / np.sqrt(information.sum()), 1 / 3) * unit
+    return max(mix.trust * covariance, granted)
 
 
 def calibrate(
@@ -143,12 +146,19 @@ def calibrate(
         covariance += separation * (min(between_modes, mix.ceiling * (t + 1) / (t + 2)) - covariance)
     scale, by_bags = match_covariance(scored, covariance, shares, constants.MAX_SPREAD * np.sqrt(len(shares)), members)
     implied = _means(scored, scale, by_bags)[0]
-    shares = estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied) if stated is None else stated
+    if stated is not None:
+        shares = stated
+    else:
+        shares = implied + mix.trust * (
+            estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied) - implied
+        )
     model = model.times(scale, _intercept(scored, scale, shares, by_bags))
     means = scored.total(_bag_sums, scale, model.intercept)[targets.index] / targets.sizes[:, None]
     corrected = reconcile(targets, evidence, log_odds(shares) - log_odds(implied), means)
     # Refinement should do better than the mix, and the more so the less the bags have settled: by a standard error.
-    return Calibrated(model, corrected, evidence, separation, covariance * (1 + (1 - separation) / max(mix.t, 1)))
+    return Calibrated(
+        model, corrected, evidence, shares, separation, covariance * (1 + (1 - separation) / max(mix.t, 1))
+    )
 
 
 def rescale(
@@ -156,7 +166,8 @@ def rescale(
 ) -> tuple[Model, np.ndarray]:
     """Give the refined model the confidence that held-out bags support. Also gives the shares."""
     scored = replace(model, intercept=np.zeros(1)).score(data, spectrum.mean)
-    shares = _means(scored, 1, model.intercept)[0] if stated is None else stated
+    # Only a model of separated classes knows their shares better than the bags do.
+    shares = first.shares + (stated is None) * first.separation * (_means(scored, 1, model.intercept)[0] - first.shares)
     spread = np.sqrt(scored.total(sum_of_squares) / spectrum.n_rows)
     scale = match_covariance(scored, first.covariance * spread, shares, 2)[0]
     scale = min(scale, np.sqrt(scale))  # near certainty, a little more covariance asks for much more scale

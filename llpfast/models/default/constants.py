@@ -35,7 +35,8 @@ REACH = 0.7
 
 # Calibration
 CHANCE_T = 2.8  # the mix is chosen on the bags that test it, so shares that say nothing reach a t near this
-ECOLOGICAL_SHRINKAGE = 0.42  # natural bags overstate how well scores tell individuals apart, by about this part
+UNPROVEN_CORRELATION = 0.15  # of score and class, granted as t goes from half of CHANCE_T to all of it
+ECOLOGICAL_SHRINKAGE = 0.4  # natural bags overstate how well scores tell individuals apart, by about this part
 MAX_SPREAD = 6.0  # the largest standard deviation of the log-odds that bags can justify
 MAX_STRETCH = 3.0  # of stated log-odds
 PREVALENCE_ERROR = 0.02  # of the share that the rows show, however many they are

@@ -1,7 +1,7 @@
 """The candidates, mixed by how well they predict held-out bags; and what those bags say of the mix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, optimize
@@ -140,4 +140,8 @@ def stack(
     n_bags = weights.sum() ** 2 / (weights @ weights)
     t = np.arctanh(correlation) * np.sqrt(max(n_bags - 3, 1) * max(shares.shape[1] - 1, 1))
     found = Mix(mix / units, covariance, product / true_spread * class_variance * (1 + 2 / max(t, 1)), t, agreement)
+    # A mix that chance could have chosen gives way to the prior's. It would carry that chance into `validate` too.
+    prior = np.asarray(candidates.expected) if np.any(candidates.expected) else others
+    mix = found.trust * mix + (1 - found.trust) * prior / np.sqrt(prior @ correlations @ prior)
+    found = replace(found, weights=mix / np.sqrt(mix @ correlations @ mix) / units)
     return found, *found.apply(candidates, full, residuals)

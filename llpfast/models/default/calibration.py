@@ -156,9 +156,8 @@ def calibrate(
     means = scored.total(_bag_sums, scale, model.intercept)[targets.index] / targets.sizes[:, None]
     corrected = reconcile(targets, evidence, log_odds(shares) - log_odds(implied), means)
     # Refinement should do better than the mix, and the more so the less the bags have settled: by a standard error.
-    return Calibrated(
-        model, corrected, evidence, shares, separation, covariance * (1 + (1 - separation) / max(mix.t, 1))
-    )
+    unexplained = max(1 - covariance**2 / (evidence.row_variance * len(shares)), 0)
+    return Calibrated(model, corrected, evidence, shares, separation, covariance * (1 + unexplained / max(mix.t, 1)))
 
 
 def rescale(

@@ -18,7 +18,7 @@ from llpfast.core.threads import serial_blas
 from llpfast.loss.link import by_class, log_odds, outputs
 from llpfast.models.base import BagClassifier
 from llpfast.models.default import constants
-from llpfast.models.default.calibration import calibrate, rescale
+from llpfast.models.default.calibration import Calibrated, calibrate, rescale
 from llpfast.models.default.candidates import Candidates
 from llpfast.models.default.columns import describe_columns
 from llpfast.models.default.dispersion import measure_dispersion
@@ -159,6 +159,9 @@ class LLPClassifier(BagClassifier):
         """A subclass may offer more candidates."""
         return stack(*study)
 
+    def _refine(self, data: Data, spectrum: Spectrum, first: Calibrated, quick: bool) -> Model:
+        return refine(data, spectrum, first, self.count_likelihood, self.n_threads, quick)
+
     def _finish(
         self,
         data: Data,
@@ -174,7 +177,7 @@ class LLPClassifier(BagClassifier):
         stated = None if self.class_shares is None else outputs(check_class_shares(self.class_shares, bags.classes))
         with serial_blas():
             first = calibrate(data, spectrum, targets, evidence, mix, model, stated)
-            model = refine(data, spectrum, first, self.count_likelihood, self.n_threads, quick)
+            model = self._refine(data, spectrum, first, quick)
             model, shares = rescale(data, spectrum, model, first, stated)
         self._describe(data, bags)
         self.coef_ = order.expand(model.weights).T.copy()

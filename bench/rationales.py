@@ -16,11 +16,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from bench.data import add_data_option, load_corpus
-from llpfast import Bags, LLPClassifier, TextFeatures
+from llpfast import AutoFeatures, Bags, LLPClassifier
 from llpfast.bags import JoinWarning, keyword_bags
 from llpfast.rationales import RationaleClassifier, Rationales, RationaleWarning
 
-SETTINGS = [(corpus, n) for corpus in ("movies", "tweets") for n in (50, 350)]
+N_LABELLED = (50, 350)
+SETTINGS = [(corpus, n) for corpus in ("movies", "tweets") for n in N_LABELLED]
 BASELINE = "tf-idf logistic regression"
 
 
@@ -82,7 +83,7 @@ def as_bags(split: Split) -> float:
     votes = words.assign(count=words["count"] * (2 * words["label"] - 1)).groupby("phrase")["count"].sum()
     shares = expit(logit(split.labelled["label"].mean()) + logit(0.9) * np.sign(votes[votes != 0]))
     labels = Bags.from_labels([*split.labelled["label"], *[None] * len(split.unlabelled)])
-    model = make_pipeline(TextFeatures(), LLPClassifier()).fit(
+    model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(
         texts, Bags.concat([keyword_bags(texts, shares), labels])
     )
     return model.score(split.test["text"], split.test["label"])
@@ -106,17 +107,45 @@ def methods(paper: bool) -> Iterator[tuple[str, Callable[[Split], float]]]:
     yield "default, no labels, shares stated", lambda split: ours(split, "labels", class_shares=split.shares)
 
 
+def print_header(settings: list[tuple[str, int]]) -> None:
+    print("| Method |", " | ".join(f"{corpus}, {n}" for corpus, n in settings), "| Mean cut |")
+    print("| --- |" + " ---: |" * (len(settings) + 1))
+
+
+def print_row(name: str, errors: np.ndarray, reference: np.ndarray) -> None:
+    cuts = 1 - errors / reference
+    cells = [f"{100 * error:.1f} ({cut:.0%})" for error, cut in zip(errors, cuts, strict=True)]
+    print(f"| {name} | {' | '.join(cells)} | {cuts.mean():.0%} |", flush=True)
+
+
 def print_table(folder: Path, seeds: range, minority: float, paper: bool) -> None:
     splits = [[draw(folder, *setting, seed, minority) for seed in seeds] for setting in SETTINGS]
-    print("| Method |", " | ".join(f"{corpus}, {n}" for corpus, n in SETTINGS), "| Mean cut |")
-    print("| --- |" + " ---: |" * (len(SETTINGS) + 1))
+    print_header(SETTINGS)
     for name, method in methods(paper):
         errors = np.array([1 - np.mean([method(split) for split in group]) for group in splits])
         if name == BASELINE:
             reference = errors
-        cuts = 1 - errors / reference
-        cells = [f"{100 * error:.1f} ({cut:.0%})" for error, cut in zip(errors, cuts, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} | {cuts.mean():.0%} |", flush=True)
+        print_row(name, errors, reference)
+
+
+def print_encoder_table(folder: Path, seeds: range, features: AutoFeatures) -> None:
+    """Tweets only, since an encoder reads just the start of a long text."""
+    rows, _ = load(folder, "tweets")
+    matrix = features.fit_transform(rows["text"])
+    vectors = pd.DataFrame(matrix[:, matrix.groups[-1].start :].toarray(), rows.index)
+
+    def regression(split: Split, C: float) -> float:
+        model = LogisticRegression(C=C, max_iter=1000).fit(vectors.loc[split.labelled.index], split.labelled["label"])
+        return model.score(vectors.loc[split.test.index], split.test["label"])
+
+    def errors(method: Callable[[Split], float]) -> np.ndarray:
+        return np.array([1 - np.mean([method(split) for split in group]) for group in splits])
+
+    splits = [[draw(folder, "tweets", n, seed, 0.5) for seed in seeds] for n in N_LABELLED]
+    print_header([("tweets", n) for n in N_LABELLED])
+    reference = np.min([errors(partial(regression, C=C)) for C in (0.3, 1, 3, 10, 30, 100)], axis=0)
+    print_row("logistic regression on the embeddings, at the C that tests best", reference, reference)
+    print_row("**default, with the encoder**", errors(partial(ours, features=features)), reference)
 
 
 def main() -> None:
@@ -125,10 +154,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10, help="number of random splits")
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--default-only", action="store_true", help="skip the paper's methods")
+    parser.add_argument("--encoder", help="compare on this sentence-transformers model's embeddings instead")
+    parser.add_argument("--cache", type=Path, help="folder that keeps the embeddings between runs")
     args = parser.parse_args()
     warnings.simplefilter("ignore", RationaleWarning)
     warnings.simplefilter("ignore", JoinWarning)
     seeds = range(args.first_seed, args.first_seed + args.seeds)
+    if args.encoder:
+        print_encoder_table(args.data, seeds, AutoFeatures(args.encoder, cache=args.cache))
+        return
     print("Percent wrong (share of the baseline's errors that is cut). Balanced classes:\n")
     print_table(args.data, seeds, 0.5, not args.default_only)
     print("\nOne class thinned to 20% of the labelled, unlabelled and test texts:\n")

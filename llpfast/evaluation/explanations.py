@@ -69,6 +69,8 @@ def _contributions(
     rows = sparse.csr_array(matrix)
     values = weights[best.repeat(np.diff(rows.indptr)), rows.indices] * rows.data.astype(np.float64)
     parts = sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+    if hasattr(classifier, "features_"):
+        transformers = [*transformers, classifier.features_]
     if transformers and isinstance(transformers[-1], AutoFeatures):
         for step in transformers[:-1]:
             X = step.transform(X)

@@ -33,7 +33,7 @@ def score_rows(model: Any, X: Any) -> Scored:
     for step in transformers:
         X = step.transform(X)
     probabilities = np.asarray(classifier.predict_proba(X), np.float64)
-    if isinstance(features := getattr(classifier, "features_", None), TextFeatures):
+    if isinstance(features := getattr(classifier, "features_", None), AutoFeatures | TextFeatures):
         X, transformers = features.transform(X), [features]
     matrix, known, reference = as_matrix(X), np.full(len(probabilities), True), reference_of(classifier)
     marks_unknown = transformers and isinstance(transformers[-1], AutoFeatures | TextFeatures)

@@ -1,22 +1,25 @@
 """The estimator that learns from labels, rationales, unlabelled text and population bags."""
 
 import warnings
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from llpfast.bags.keys import examples
-from llpfast.loss.link import probabilities
+from llpfast.core.matrix import nonzero_rows
+from llpfast.features import AutoFeatures
+from llpfast.loss.link import log_odds, outputs, probabilities
 from llpfast.models.base import BagClassifierMixin
 from llpfast.models.reference import describe_matrix
 from llpfast.rationales import paper
 from llpfast.rationales.corpus import Corpus, read_corpus
 from llpfast.rationales.default import DefaultFit
-from llpfast.rationales.logistic import Linear
 from llpfast.rationales.schemes import MAX_XI, SCHEMES
 from llpfast.rationales.table import as_rationales
 from llpfast.text import TextFeatures
@@ -38,13 +41,14 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
     Parameters
     ----------
     method : {"auto", "direct", "transitive"}, default="auto"
-        "auto" uses the rationales as a prior, then learns from the unlabelled rows and any population bags.
+        "auto" is `LLPClassifier`, with further candidate directions from the rationales and the unlabelled rows.
         The others are the models of Volkova and Yarowsky.
     class_shares : dict, optional
         Each class's share of the people to classify. By default it is taken from `y`; with keywords alone
         it is required. For "auto" only.
-    features : TextFeatures, optional
-        A copy is fitted to all the training rows. The paper's models set its `weighting` to "count".
+    features : AutoFeatures or TextFeatures, optional
+        A copy is fitted to all the training rows. By default "auto" has `AutoFeatures`; pass one with an `encoder`
+        to add embeddings. The paper's models take only `TextFeatures`, and set its `weighting` to "count".
     scheme : {"I", "II", "III"}, default="I"
         How the paper's models add rationales; see `augment`.
     train_on : {"T", "R", "T+R", "T'+R"}, default="T+R"
@@ -61,9 +65,10 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_, class_prior_ : ndarray of shape (n_classes,)
-    features_ : TextFeatures
+    features_ : AutoFeatures or TextFeatures
     coef_, intercept_ : ndarray
-        Shaped as in `LogisticRegression`. For "auto", they apply to ``features_.transform(texts)``.
+        Shaped as in `LogisticRegression`. For "auto", they apply to ``features_.transform(texts)``, but a row
+        of which nothing is known gets `class_prior_`.
     transitive_coef_, transitive_intercept_ : ndarray or None
         The second model of "transitive"; `coef_` is its direct model.
     best_params_ : dict
@@ -86,7 +91,7 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         method: str = "auto",
         *,
         class_shares: Any = None,
-        features: TextFeatures | None = None,
+        features: AutoFeatures | TextFeatures | None = None,
         scheme: str = "I",
         train_on: str = "T+R",
         xi: Any = None,
@@ -116,7 +121,7 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         X : sequence or None
             Each row is a text, or a list of one user's posts.
         y : labels, Bags or None
-            A missing label annotations an unlabelled row. `Bags` may hold population bags, labels or both.
+            A missing label marks an unlabelled row. `Bags` may hold population bags, labels or both.
         rationales : Rationales, DataFrame or dict, optional
             A table with the columns ``phrase`` and ``label`` (see `Rationales`), or ``{label: [keywords]}``.
         unlabeled : sequence, optional
@@ -124,18 +129,21 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         """
         grids, features = self._check_parameters(), self._new_features()
         rationales = as_rationales(rationales)
-        corpus = read_corpus(X, y, rationales, unlabeled, self.class_shares, features.text_column, features.n_threads)
+        column = _text_column(features)
+        corpus = read_corpus(X, y, rationales, unlabeled, self.class_shares, column, features.n_threads)
         self._check_sources(corpus)
         if corpus.keywords:
             features.keep = [*([] if features.keep is None else features.keep), *corpus.keywords]
-        if len(corpus.users):
-            matrix = features.fit_transform(corpus.users)
-        else:
-            matrix = features.fit(corpus.keywords).transform(corpus.users)
+        texts: Any = corpus.users or corpus.keywords
+        if isinstance(features, AutoFeatures) and column is not None:  # it finds columns by their names in training
+            texts = pd.DataFrame({column: pd.Series(texts, dtype=object)})
+        matrix = features.fit_transform(texts)
+        matrix = matrix if corpus.users else matrix[:0]
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         if self.method == "auto":
             self._fit_default(DefaultFit(corpus, matrix, features, seed))
         else:
+            assert isinstance(features, TextFeatures)
             self._fit_paper(paper.PaperFit(corpus, matrix, features, self.scheme, self.train_on, seed), grids)
         self.classes_, self.features_ = corpus.classes, features
         self.unmatched_phrases_, self.contested_phrases_ = corpus.unmatched, rationales.contested()
@@ -146,15 +154,14 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         return self.calibrate_shares(None)
 
     def _fit_default(self, fit: DefaultFit) -> None:
-        (weights, intercept), shares = fit.fit(), fit.shares
-        if not weights.any():
+        coef, intercept, shares = fit.fit()
+        if not coef.any():
             raise ValueError(
                 "No term tells the classes apart: the rationales are masked, cancel out, or hold only words that "
                 "one person uses. Add labelled texts or other keywords."
             )
-        if len(shares) == 2:
-            weights, intercept = np.diff(weights), np.diff(intercept)
-        self.coef_, self.intercept_, self.class_prior_ = weights.T.copy(), intercept, shares
+        self.coef_, self.intercept_, self.class_prior_ = np.ascontiguousarray(coef), intercept, shares
+        self.blank_scores_ = log_odds(outputs(shares))
         self.transitive_coef_ = self.transitive_intercept_ = None
         self.best_params_, self.tuning_ = {}, []
 
@@ -173,9 +180,13 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         return self._probabilities(self.features_.transform(X))
 
     def _probabilities(self, matrix: Any) -> np.ndarray:
-        model = Linear(self.coef_.T, self.intercept_)
+        model = paper.Linear(self.coef_.T, self.intercept_)
         if not self.best_params_:
-            return probabilities(model.scores(matrix))
+            scores = model.scores(matrix)
+            if hasattr(self, "blank_scores_"):  # release 0.1 had none
+                scores[~nonzero_rows(matrix)] = self.blank_scores_
+            return probabilities(scores)
+        assert isinstance(self.features_, TextFeatures)
         matrix = paper.weigh(matrix, self.features_.idf_)
         direct = paper.paper_probabilities(model.scores(matrix))
         if self.transitive_coef_ is None:
@@ -198,7 +209,7 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the term of each column of `coef_`. `input_features` is ignored."""
+        """Return the name of each column of `coef_`. `input_features` is ignored."""
         check_is_fitted(self, "coef_")
         return self.features_.get_feature_names_out()
 
@@ -216,10 +227,15 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
                 raise ValueError(f"{name} has no effect with method={self.method!r}. Change one of the two.")
         return {name: _grid(name, getattr(self, name)) for name in RANGES}
 
-    def _new_features(self) -> TextFeatures:
-        if not isinstance(self.features, TextFeatures | None):
-            raise TypeError(f"features must be a TextFeatures; got a {type(self.features).__name__}.")
-        features = TextFeatures() if self.features is None else clone(self.features)
+    def _new_features(self) -> AutoFeatures | TextFeatures:
+        kinds = (AutoFeatures, TextFeatures) if self.method == "auto" else (TextFeatures,)
+        features: Any = kinds[0]() if self.features is None else self.features
+        if not isinstance(features, kinds):
+            raise TypeError(
+                f"With method={self.method!r}, features must be {' or '.join(kind.__name__ for kind in kinds)}; "
+                f"got {type(features).__name__}."
+            )
+        features = clone(features)
         check_word_list("keep", features.keep)
         if features.follows_column is not None:
             raise ValueError("features has a follows_column, but rationales are text. Use follow_bags as y.")
@@ -279,6 +295,15 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.target_tags.required = False
         return tags
+
+
+def _text_column(features: AutoFeatures | TextFeatures) -> Hashable:
+    if isinstance(features, TextFeatures):
+        return features.text_column
+    names = features.text_columns
+    if names is not None and (isinstance(names, str) or len(names) != 1):
+        raise ValueError(f"Rationales apply to one text, so text_columns must be a list of one name; got {names!r}.")
+    return None if names is None else next(iter(names))
 
 
 def _grid(name: str, values: Any) -> list[float] | None:

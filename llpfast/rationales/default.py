@@ -1,217 +1,195 @@
-"""The default: a mix of linear scores from the annotations, the labels, the unlabelled rows and population bags."""
+"""The default: `LLPClassifier`, with the directions that annotations give among its candidates."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from llpfast.bags import Bags, assign_folds
-from llpfast.core.checks import check_parameter_count
-from llpfast.core.folds import hold_out
-from llpfast.core.matrix import Matrix, prepare_matrix
-from llpfast.loss.link import match_shares, probabilities
+from llpfast.bags import Bags
+from llpfast.core.columns import ColumnMap
+from llpfast.core.data import NONZERO_ROWS, Block, Data, InMemory, prepare
+from llpfast.core.groups import groups_of
+from llpfast.core.matrix import nonzero_rows
+from llpfast.core.threads import serial_blas
+from llpfast.features import AutoFeatures
+from llpfast.loss.link import by_class, log_odds, outputs
+from llpfast.models.default import constants
+from llpfast.models.default.calibration import Calibrated, match_covariance
+from llpfast.models.default.candidates import Candidates
 from llpfast.models.default.classifier import LLPClassifier
-from llpfast.rationales.annotations import Annotations
+from llpfast.models.default.columns import Columns, describe_columns
+from llpfast.models.default.prevalence import sum_of_squares
+from llpfast.models.default.scores import Model, with_scores
+from llpfast.models.default.spectrum import Spectrum
+from llpfast.models.default.stacking import N_FOLDS, Mix, stack
 from llpfast.rationales.corpus import Corpus
-from llpfast.rationales.logistic import Linear, fit_mixture, fit_weights
+from llpfast.rationales.directions import (
+    CORRELATION,
+    FEW_ROWS,
+    REFINING_LABELS,
+    Directions,
+    contrast,
+    marked_terms,
+    trust,
+)
 from llpfast.text import TextFeatures
-
-# A term's relevance is the share of its uses that were marked, plus one of these.
-UNMARKED_RELEVANCE = 0.005  # annotators passed it over
-UNREAD_RELEVANCE = 0.1  # nobody judged it, as with a word list
-EXTRA_USES = 2  # so that one mark in one use is not certainty
-MARK_SMOOTHING = 0.5
-PRIOR_VARIANCE = 50
-
-FEWEST_UNLABELLED = 30
-SAMPLE_SIZE = 20_000
-N_ROUNDS = 3
-SHARPNESS = 2  # of the soft labels: the standard deviation of their scores
-TERM_SMOOTHING = 10
-BAYES_WEIGHT = 2  # against the anchor's 1
-
-# The mix, before held-out labels adjust it. Each part's scores have a standard deviation of 1.
-N_FOLDS = 5
-TOTAL_WEIGHT = 1.5
-WEIGHT_WITH_BAGS = 0.7
-ANCHOR = np.array([0.4, 0.6])  # annotations, labels
-BAYES_PART = 0.6
-FULL_AGREEMENT = 0.5  # the correlation with the bags' scores at which annotations keep all their weight
 
 
 @dataclass(frozen=True)
 class DefaultFit:
-    """What the folds share. Every model here has a column of weights for each class."""
-
     corpus: Corpus
     X: sparse.csr_array
-    features: TextFeatures
+    features: AutoFeatures | TextFeatures
     seed: int
 
     @cached_property
-    def rows(self) -> Matrix:
-        """The rows over which scores are standardised: with no text at all, the phrases themselves."""
-        X = self.X if self.X.shape[0] else self.features.transform(self.corpus.annotations.phrases)
-        return prepare_matrix(X, n_threads=self.features.n_threads)
+    def phrases(self) -> sparse.csr_array:
+        return self.features.transform(self.corpus.annotations.phrases)
 
     @cached_property
-    def mean_squares(self) -> np.ndarray:
-        return self.rows.squared().tdot(np.ones(self.rows.shape[0])) / self.rows.shape[0]
+    def labelled(self) -> np.ndarray:
+        """The labelled rows of which something is known."""
+        return np.flatnonzero((self.corpus.labels >= 0) & nonzero_rows(self.X))
 
-    @cached_property
-    def pool(self) -> np.ndarray:
-        """The unlabelled rows, if they are enough to learn from."""
-        rows = np.flatnonzero(self.corpus.labels < 0)
-        return rows if len(rows) >= FEWEST_UNLABELLED else rows[:0]
+    def fit(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients, the intercept and the class shares."""
+        corpus, rows, bags = self.corpus, self.labelled, self.corpus.population
+        with serial_blas():
+            if bags is None:
+                if len(rows) < N_FOLDS or len(np.unique(corpus.labels[rows])) < 2:
+                    return self.fit_untested()
+                # A label for each class is added and then dropped, so that a class with none keeps its place.
+                codes = np.append(corpus.labels[rows], np.arange(len(corpus.classes)))
+                membership = sparse.eye_array(self.X.shape[0], format="csc")[:, rows]
+                bags = Bags.from_labels(codes).select(np.arange(len(rows)))
+                bags = bags.replace(membership=membership, weights=corpus.weights[rows])
+            model = AnnotatedClassifier(self, bags)
+            data, _ = model.prepare(self.X, bags)
+            model.order = data.for_solver(fewer=False)[1]
+            model.fit_prepared(data, bags)
+            if corpus.population is not None:
+                model.measure(data, bags)  # warns if they show no signal
+        return model.coef_, model.intercept_, model.class_prior_
 
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """The rows of the pool on which class shares are matched."""
-        return np.random.default_rng(0).permutation(self.pool)[:SAMPLE_SIZE]
+    def fit_untested(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With no bags to hold out, the directions get the weights and the confidence that are expected of them."""
+        corpus, X, rows = self.corpus, self.X, self.labelled
+        shares = corpus.labelled_shares() if corpus.shares is None else corpus.shares
+        few = int(nonzero_rows(X).sum()) < FEW_ROWS
+        if few:  # too few to set a scale, so the phrases and a blank text stand in
+            X = sparse.vstack([X, self.phrases, sparse.csr_array((1, X.shape[1]))], format="csr")
+        data = prepare(X, sparse.csr_array(np.ones((X.shape[0], 1))), few or NONZERO_ROWS, self.features.n_threads)
+        columns = describe_columns(data, groups_of(self.X))[0]
+        labels = contrast(np.eye(len(shares))[corpus.labels[rows]])
+        covariances = X[rows].T @ labels - np.outer(columns.mean, labels.sum(axis=0))
+        directions = self.directions(data, columns, ColumnMap(), shares, len(rows))
+        by_labels, unseen = covariances * columns.scale[:, None] ** 2, np.zeros(columns.n_rows, bool)
+        found, offset = directions(corpus.annotations, rows, by_labels, unseen)
+        weights, plain = np.einsum("fco,c->fo", found, directions.weights), log_odds(outputs(shares))
+        scores = directions.scores(weights) + directions.weights[-1] * offset
+        if (spread := scores.std()) < 1e-9:
+            return 0 * weights.T, plain, shares
+        covariance = CORRELATION * outputs(np.sqrt(shares - shares**2)).sum() * spread
+        scored = data.map(with_scores, scores)
+        scale, matched = match_covariance(scored, covariance, outputs(shares), constants.MAX_SPREAD / spread)
+        # A few texts need not have the class shares. Then one with no keyword gets them.
+        matched = matched - scale * columns.mean @ weights
+        return scale * weights.T, plain + trust(self.X.shape[0]) * (matched - plain), shares
 
-    @cached_property
-    def marked_terms(self) -> sparse.csr_array:
-        """How much of a mark falls on each term, of shape (n_entries, n_terms).
+    def directions(
+        self, data: Data, columns: Columns, order: ColumnMap, shares: np.ndarray, n_labels: float
+    ) -> Directions:
+        words = self.features.words if isinstance(self.features, AutoFeatures) else self.features
+        terms = marked_terms(self.corpus.annotations, words, self.X.shape[1])
+        n_unlabelled = int(np.count_nonzero((self.corpus.labels < 0) & nonzero_rows(self.X)))
+        annotated = bool(self.corpus.annotations.counts @ nonzero_rows(self.phrases))
+        return Directions(
+            self.X, terms, self.phrases, annotated, n_labels, n_unlabelled, shares, _block(data).X, columns, order
+        )
 
-        A marked span spreads its mark over its words. An entry of a word list means just what it says.
-        """
-        annotations = self.corpus.annotations
-        whole = self.features.find_terms(annotations.phrases)
-        entries = np.flatnonzero(whole >= 0)
-        parts = self.features.phrase_columns(annotations.phrases)
-        exact = sparse.csr_array((np.ones(len(entries)), (entries, whole[entries])), parts.shape)
-        return exact.maximum(sparse.diags_array(~annotations.listed / np.maximum(annotations.words, 1)) @ parts)
 
-    @cached_property
-    def bag_model(self) -> LLPClassifier | None:
-        if self.corpus.population is None:
-            return None
-        model = LLPClassifier(self.corpus.shares, n_threads=self.features.n_threads, random_state=self.seed)
-        return model.fit(self.X, self.corpus.population)
+class AnnotatedCandidates(Candidates):
+    """The usual ones, and the `Directions` after those among the components.
 
-    @cached_property
-    def bag_parts(self) -> list[tuple[Linear, np.ndarray]]:
-        """The bags' model keeps its own scale, which says how sure it is."""
-        if self.bag_model is None:
-            return []
-        weights = self.bag_model.coef_.T
-        return [self.centre(np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights)]
+    A text that was marked always looks easy, so its annotations are held out with its label.
+    """
 
-    @cached_property
-    def shares(self) -> np.ndarray:
-        if self.corpus.shares is not None:
-            return self.corpus.shares
-        return self.corpus.labelled_shares() if self.bag_model is None else self.bag_model.class_prior_
+    def add(self, fit: DefaultFit, bags: Bags, directions: Directions) -> None:
+        self.fit, self.bags, self.directions = fit, bags, directions
+        first, weights = self.coordinates.shape[1], directions.weights
+        self.added = slice(first, first + len(weights))
+        self.expected = np.pad(CORRELATION * weights / weights.sum(), (first, self.gains.shape[1]))
+        # A labelled row's offsets are its scores in the run that held it out, less those in the last run.
+        self.tested = np.zeros(self.spectrum.n_rows, bool)
+        self.offsets = np.zeros((len(self.tested), len(weights), self.shares.shape[1]), np.float32)
 
-    def fit(self) -> Linear:
-        corpus, labelled, has_bags = self.corpus, self.corpus.labelled, self.corpus.population is not None
-        check_parameter_count(self.X.shape[1] * len(corpus.classes))
-        mixture = ANCHOR
-        if len(self.pool):
-            bayes = BAYES_PART * len(self.pool) / self.X.shape[0]
-            mixture = np.append((1 - bayes) * ANCHOR, bayes)
-        # The parts overlap, so that their plain sum with the bags' model would be too sure.
-        mixture = WEIGHT_WITH_BAGS * np.append(mixture, 1) if has_bags else TOTAL_WEIGHT * mixture
-        cross_fitted = len(labelled) >= N_FOLDS and not has_bags  # the bags' model has seen every label
-        if cross_fitted:
-            parts, mixture, intercept = self.cross_fit(mixture)
+    def __call__(self, run: int) -> tuple[np.ndarray, np.ndarray]:
+        usual, residuals = super().__call__(run)
+        used = self.bags.membership @ self.targets.scatter(self.runs[run] & self.targets.is_label) > 0
+        # Copies of a labelled row are one target, whose annotations no fold may keep by way of another copy.
+        hidden = (self.fit.corpus.labels >= 0) & ~used & ~self.runs[run].all()
+        read = self.fit.labelled[~hidden[self.fit.labelled]]
+        annotations = self.fit.corpus.annotations.without(np.flatnonzero(hidden))
+        block, by_bags = _block(self.data), usual[:, self.added.start].astype(np.float64)
+        unseen = block.members.spread(self.targets.scatter(1.0 * ~self.runs[run])) > 0
+        added, offset = self.directions(annotations, read, by_bags, unseen)
+        scores = self.directions.scores(added.reshape(len(added), -1)).reshape(-1, *added.shape[1:])
+        if run == -1:
+            self.offsets[self.tested] -= scores[self.tested]
+            self.offsets[~self.tested, -1] = offset[~self.tested]
         else:
-            parts, intercept = self.parts(labelled, corpus.annotations), np.log(self.shares)
-        model = Linear(*(np.tensordot(mixture, field, 1) for field in zip(*parts, strict=True)))
-        if has_bags:
-            intercept = match_shares(model.scores(self.rows), self.shares)
-        elif len(self.pool) and (corpus.shares is not None or not cross_fitted):
-            intercept = match_shares(model.scores(self.rows)[self.sample], self.shares)
-        elif not len(labelled):
-            return Linear(model.weights, intercept)  # a text with no keyword gets the class shares
-        return Linear(model.weights, model.intercept + intercept)
+            self.offsets[hidden[block.rows]] = scores[hidden[block.rows]]
+            self.tested |= hidden[block.rows]
+        before, after = np.split(usual, [self.added.start], axis=1)
+        return np.concatenate([before, added, after], axis=1, dtype=usual.dtype), residuals
 
-    def cross_fit(self, expected: np.ndarray) -> tuple[list[Linear], np.ndarray, np.ndarray]:
-        """The parts, averaged over folds; and their weights and intercept, fitted to held-out labels.
+    def hold_out(self, block: Block, mix: Mix) -> Block:
+        """Add the offsets with which the training rows score as new ones do."""
+        offset = block.offset + np.einsum("rco,c->ro", self.offsets, mix.weights[self.added])
+        return replace(block, offset=offset.astype(np.float32))
 
-        A text that was marked always looks easy, so its annotations are held out with it.
-        """
-        corpus, labelled = self.corpus, self.corpus.labelled
-        folds = assign_folds(Bags.from_labels(corpus.labels[labelled]), N_FOLDS, True, self.seed)
-        shape = len(expected), self.X.shape[1], len(corpus.classes)
-        weights, intercepts = np.zeros(shape), np.zeros(shape[::2])
-        held_out = np.empty((len(labelled), len(corpus.classes), len(expected)))
 
-        def fit_without(fold: int) -> list[Linear]:
-            return self.parts(labelled[folds != fold], corpus.annotations.without(labelled[folds == fold]))
+class AnnotatedClassifier(LLPClassifier):
+    """For one fit. `order` is that of the columns in the solver's layout."""
 
-        for own, parts in hold_out(folds, fit_without, "Weighing rationales"):
-            for i, part in enumerate(parts):
-                held_out[own, :, i] = part.scores(self.X[labelled[own]])
-                weights[i] += part.weights / N_FOLDS
-                intercepts[i] += part.intercept / N_FOLDS
-        seen = corpus.labelled_shares()
-        mixture, intercept = fit_mixture(held_out, *self.targets(labelled), expected, np.log(seen))
-        return list(map(Linear, weights, intercepts)), mixture, intercept + np.log(self.shares / seen)
+    order: ColumnMap
 
-    def parts(self, labelled: np.ndarray, annotations: Annotations) -> list[Linear]:
-        X = self.X[labelled]
-        scales, log_ratios = self.read_annotations(X, annotations)
-        parts = [self.temper(*self.standardise(scales[:, None] * log_ratios))] * 2
-        if len(labelled):
-            parts[1] = self.standardise(
-                fit_weights(X, *self.targets(labelled), len(self.shares), np.sqrt(PRIOR_VARIANCE) * scales)
-            )
-        if len(self.pool):
-            anchor = ANCHOR[0] * parts[0][1] + ANCHOR[1] * parts[1][1] + sum(scores for _, scores in self.bag_parts)
-            parts.append(self.self_train(labelled, anchor / (anchor.std() or 1)))
-        return [model for model, _ in parts + self.bag_parts]
+    def __init__(self, source: DefaultFit, bags: Bags) -> None:
+        super().__init__(source.corpus.shares, source.features.n_threads, source.seed)
+        self.source, self.bags = source, bags
 
-    def temper(self, model: Linear, scores: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """Shrink the annotations' model so far as it disagrees with bags that are sure of themselves."""
-        if not self.bag_parts:
-            return model, scores
-        other = self.bag_parts[0][1]
-        correlation = np.mean(scores * other) / (other.std() or 1)
-        trust = np.clip(max(correlation / FULL_AGREEMENT, 1 - other.std()), 0, 1)
-        return Linear(trust * model.weights, trust * model.intercept), trust * scores
+    def _stack(self, *study: Any) -> tuple[Mix, Data, Model]:
+        data, projected, spectrum, targets, evidence = study
+        shares = by_class(evidence.overall(targets)[0]) if self.class_shares is None else self.class_shares
+        n_labels = self.n_labels = evidence.information(targets).sum()
+        directions, made = self.source.directions(data, spectrum, self.order, shares, n_labels), []
 
-    def read_annotations(self, X: sparse.csr_array, annotations: Annotations) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's prior scale, and its log-count ratio for each class. `X` holds the labelled rows."""
-        marked = self.marked_terms.T @ (np.eye(len(self.shares))[annotations.codes] * annotations.counts[:, None])
-        # That one class was marked more than another says nothing about a term.
-        mass = marked.sum(axis=0)
-        marked[:, mass > 0] *= mass.sum() / np.count_nonzero(mass) / mass[mass > 0] if mass.any() else 1
-        total, read = marked.sum(axis=1), min(annotations.counts[~annotations.listed].sum() / max(X.shape[0], 1), 1)
-        uses = np.maximum(total, read * np.bincount(X.indices, minlength=X.shape[1]))
-        relevance = total / (uses + EXTRA_USES) + UNMARKED_RELEVANCE + (1 - read) * UNREAD_RELEVANCE
-        return np.sqrt(relevance / (self.mean_squares @ relevance or 1)), np.log1p(marked / MARK_SMOOTHING)
+        def propose(*args: Any) -> Candidates:
+            made.append(AnnotatedCandidates(*args))
+            made[0].add(self.source, self.bags, directions)
+            return made[0]
 
-    def self_train(self, labelled: np.ndarray, anchor: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """Naive Bayes on soft labels. They stay tied to the `anchor` scores, or they would drift to topics."""
-        scores, known = anchor, np.eye(len(self.shares))[self.corpus.labels[labelled]]
-        for _ in range(N_ROUNDS):
-            scores = scores * (SHARPNESS / (scores.std() or 1))
-            soft = probabilities(scores, match_shares(scores[self.sample], self.shares))
-            soft[labelled] = known
-            # Each term's number of rows, were all the rows like those of one class.
-            usage = self.rows.tdot(soft)
-            usage *= (self.features.document_counts_ / np.maximum(usage.sum(axis=1), 1e-30))[:, None]
-            usage *= usage.sum() / np.maximum(usage.sum(axis=0), 1e-30)
-            model, own = self.standardise(np.log1p(usage / TERM_SMOOTHING))
-            scores = anchor + BAYES_WEIGHT * own
-        return model, own
+        mix, data, model = stack(data, projected, spectrum, targets, evidence, propose)
+        data = data.map(made[0].hold_out, mix)
+        spread = np.sqrt(model.score(data, spectrum.mean).total(sum_of_squares) / spectrum.n_rows) or 1
+        mix = replace(mix, covariance=mix.covariance / spread, ceiling=mix.ceiling / spread)
+        if directions.annotated:
+            # A few labels can neither confirm nor refute annotations, which keep what is expected of them.
+            doubt = 1 - trust(n_labels)
+            expected = CORRELATION * np.sqrt(evidence.row_variance * targets.shares.shape[1])
+            covariance = mix.covariance + doubt * (expected - mix.covariance)
+            mix = replace(mix, covariance=covariance, t=mix.t + doubt * 2 * constants.CHANCE_T)
+        return mix, data, model.times(1 / spread, model.intercept)
 
-    def centre(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """The model whose scores have a mean of 0 over the classes and over the rows, and those scores."""
-        weights = weights - weights.mean(axis=1, keepdims=True)
-        scores = np.asfortranarray(self.rows.dot(weights))  # NumPy is slow along a short last axis
-        mean = scores.mean(axis=0)
-        return Linear(weights, -mean), scores - mean
+    def _refine(self, data: Data, spectrum: Spectrum, first: Calibrated, quick: bool) -> Model:
+        """Refinement sees no annotations, so on a few labels it would unlearn them."""
+        start, end = first.model, super()._refine(data, spectrum, first, quick)
+        step = self.n_labels / (self.n_labels + REFINING_LABELS)
+        return Model(*(old + step * (new - old) for old, new in zip(astuple(start), astuple(end), strict=True)))
 
-    def standardise(self, weights: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """As `centre`, with a standard deviation of 1."""
-        model, scores = self.centre(weights)
-        spread = scores.std()
-        if spread < 1e-9:  # only rounding
-            return model, 0 * scores
-        return Linear(model.weights / spread, model.intercept / spread), scores / spread
 
-    def targets(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.corpus.labels[rows], self.corpus.weights[rows]
+def _block(data: Data) -> Block:
+    assert isinstance(data, InMemory)
+    return data.block

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,6 @@ from llpfast.core.folds import deal
 from llpfast.loss.link import probabilities
 from llpfast.rationales.annotations import Annotations
 from llpfast.rationales.corpus import Corpus
-from llpfast.rationales.logistic import Linear
 from llpfast.rationales.posts import posts_with
 from llpfast.rationales.schemes import Examples, apply_scheme, join
 from llpfast.text import TextFeatures
@@ -41,6 +40,14 @@ def mix_models(direct: np.ndarray, transitive: np.ndarray, mix: float) -> np.nda
 def paper_probabilities(scores: np.ndarray) -> np.ndarray:
     """Eq. 1, and for more classes LIBLINEAR's rule: each against the rest, normalised."""
     return probabilities(scores, ova=True)
+
+
+class Linear(NamedTuple):
+    weights: np.ndarray  # (n_terms, n_scores)
+    intercept: np.ndarray
+
+    def scores(self, X: Any) -> np.ndarray:
+        return X.dot(self.weights) + self.intercept
 
 
 @dataclass(frozen=True)

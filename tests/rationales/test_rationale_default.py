@@ -3,13 +3,18 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit
 from sklearn.model_selection import cross_val_score
 
-from llpfast import Bags, LLPClassifier, RationaleClassifier, TextFeatures, load, save, validate
+from llpfast import AutoFeatures, Bags, LLPClassifier, RationaleClassifier, TextFeatures, explain, load, save, validate
+from llpfast.core.columns import ColumnMap
+from llpfast.core.data import prepare
 from llpfast.datasets import simulate_population
 from llpfast.evaluation import strongest_terms
+from llpfast.models.default.columns import describe_columns
 from llpfast.rationales import RationaleWarning
+from llpfast.rationales.directions import Directions
 
 pytestmark = pytest.mark.filterwarnings("ignore::llpfast.rationales.RationaleWarning")
 
@@ -41,6 +46,55 @@ def test_it_is_one_linear_model_with_readable_terms():
     assert set(strongest_terms(model, 1)["term"]) <= {*WORDS["cat"], *WORDS["dog"]}
 
 
+def test_explanations_name_whole_words():
+    model = RationaleClassifier().fit(*FEW, rationales=WORDS, unlabeled=TRAIN.posts[20:])
+    assert isinstance(model.features_, AutoFeatures)
+    table = explain(model, ["kitten", "puppy", "zzz"], 1)
+    assert table["term"].tolist()[:2] == ["kitten", "puppy"]
+    assert table["class"].tolist()[:2] == ["cat", "dog"]
+    assert pd.isna(table["class"][2])
+
+
+@pytest.mark.parametrize("y", [None, [*FEW[1], *[None] * 980], TRAIN.bags], ids=["keywords", "labels", "bags"])
+def test_a_row_of_which_nothing_is_known_gets_the_class_shares(y):
+    model = RationaleClassifier(class_shares={"cat": 0.4, "dog": 0.6}).fit(TRAIN.posts, y, WORDS)
+    np.testing.assert_allclose(model.predict_proba(["", "zzz"]), [[0.4, 0.6]] * 2)
+
+
+@pytest.mark.parametrize("features", [TextFeatures(text_column="posts"), AutoFeatures(text_columns=["posts"])])
+def test_either_features_read_one_column_of_a_table(features):
+    train, test = (pd.DataFrame({"id": range(1000), "posts": people.posts}) for people in (TRAIN, TEST))
+    model = RationaleClassifier(features=features).fit(train[:50], TRAIN.labels[:50], WORDS, train[50:])
+    assert type(model.features_) is type(features)
+    assert model.score(test, TEST.labels) > 0.85
+
+
+def test_features_that_do_not_suit_are_refused():
+    with pytest.raises(TypeError, match="method='direct', features must be TextFeatures"):
+        RationaleClassifier("direct", features=AutoFeatures()).fit(*FEW)
+    with pytest.raises(ValueError, match="one text"):
+        RationaleClassifier(features=AutoFeatures(text_columns=["a", "b"])).fit(*FEW)
+
+
+def test_a_class_without_labels_keeps_its_place():
+    people, shares = simulate_population(900, n_classes=3), {"cat": 0.33, "dog": 0.34, "parrot": 0.33}
+    labels = np.where((np.arange(900) < 60) & (people.labels != "parrot"), people.labels, None)
+    model = RationaleClassifier(class_shares=shares).fit(people.posts, labels, WORDS)
+    assert model.classes_.tolist() == list(shares)
+    assert model.score(people.posts, people.labels) > 0.7
+
+
+def test_offsets_take_each_row_out_of_the_posteriors_direction():
+    """Rows of words of their own can learn nothing from each other."""
+    X = sparse.eye_array(200, format="csr")
+    data = prepare(X, sparse.csr_array(np.ones((200, 1))), True)
+    columns, none = describe_columns(data, ())[0], sparse.csr_array((0, 200))
+    directions = Directions(X, none, none, False, 1, 200, np.array([0.5, 0.5]), data.block.X, columns, ColumnMap())
+    weights, offset = directions.self_train(np.random.default_rng(0).normal(size=(200, 1)), np.zeros(200, bool))
+    scores = directions.scores(weights)
+    assert (scores + offset).std() < 1e-3 * scores.std()
+
+
 def test_missing_labels_and_bags_of_one_are_the_same_as_unlabeled():
     expected = RationaleClassifier().fit(*FEW, rationales=WORDS, unlabeled=TRAIN.posts[20:]).coef_
     labels = [*FEW[1], *[None] * 980]
@@ -59,10 +113,10 @@ def test_keywords_without_any_text_fall_back_on_the_shares():
     np.testing.assert_allclose(model.predict_proba(["mi casa"]), [[0.7, 0.3]])
 
 
-def test_population_bags_gain_from_keywords_and_labels_and_survive_idle_keywords():
-    features = TextFeatures().fit(TRAIN.posts)
+def test_population_bags_take_keywords_and_labels_and_survive_idle_keywords():
+    features = AutoFeatures().fit(TRAIN.posts)
     plain = LLPClassifier().fit(features.transform(TRAIN.posts), TRAIN.bags)
-    floor = plain.score(features.transform(TEST.posts), TEST.labels) - 0.01
+    floor = plain.score(features.transform(TEST.posts), TEST.labels) - 0.02  # two standard errors
     both = Bags.concat([TRAIN.bags, Bags.from_labels([*FEW[1], *[None] * 980])])
     for y, words in [(TRAIN.bags, WORDS), (both, WORDS), (TRAIN.bags, {"cat": ["today"], "dog": ["tea"]})]:
         assert accuracy(RationaleClassifier().fit(TRAIN.posts, y, words)) > floor

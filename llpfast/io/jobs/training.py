@@ -194,16 +194,16 @@ def _estimator(
         )
     if encoder and name:
         raise ValueError(f"`model={name!r}` takes no `encoder`. Leave `model` out.")
-    if inputs.keywords and (inputs.features or encoder):
-        raise ValueError("`keywords` work on words alone. Leave out `features` and `encoder`, or use `Terms`.")
+    if inputs.keywords and inputs.features:
+        raise ValueError("`keywords` work on text alone. Leave out `features`, or use `Terms`.")
     if name and inputs.text and inputs.features:
         raise ValueError(f"`model={name!r}` reads `text` or `features`, not both. Leave `model` out.")
     if name:
         classifier = paper_model(name, **settings)
         return make_pipeline(TextFeatures(weighting="binary"), classifier) if inputs.text else classifier
     # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
-    if inputs.keywords or (in_memory and not (inputs.features or inputs.sources or encoder)):
-        return RationaleClassifier(features=TextFeatures()).set_params(**settings)
+    if inputs.keywords or (in_memory and not (inputs.features or inputs.sources)):
+        return RationaleClassifier(features=AutoFeatures(encoder)).set_params(**settings)
     return make_pipeline(AutoFeatures(encoder), LLPClassifier().set_params(**settings))
 
 

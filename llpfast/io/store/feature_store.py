@@ -24,7 +24,7 @@ from llpfast.io.store.mapping import Mapped, Place, append_array, move_to_disk
 from llpfast.io.store.parts import Features
 from llpfast.io.tables.atomic import PathLike
 
-SHARD_SIZE = 2**25
+SHARD_SIZE = 2**24
 _MATRIX, _FEATURES = "matrix", "features"
 
 

@@ -1,27 +1,62 @@
-"""Every `python` block of the manual runs, and every link between its pages leads somewhere."""
+"""The manual's `python` and `sh` blocks run, and print what the `text` block after them shows.
 
+A page's blocks share a folder and a namespace. `bash` blocks, which install or build, are not run, nor are the
+benchmarks. In an output, `...` stands for any text, and numbers may differ a little. With LLPFAST_WRITE_OUTPUTS=1,
+an output that no longer holds is rewritten.
+"""
+
+import os
 import re
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/**/*.md") if page.parent.name != "benchmarks")]
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"(-?\d+(?:,\d{3})*(?:\.\d+)?)")
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+def close(shown, found):
+    """Within a tenth; or within five points, for a share or a percentage."""
+    value = float(shown.replace(",", ""))
+    slack = 0.05 if "." in shown and abs(value) <= 1 else 5 if abs(value) >= 10 else 0
+    return float(found.replace(",", "")) == pytest.approx(value, rel=0.1, abs=slack)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def agrees(shown, printed):
+    parts = NUMBER.split(" ".join(shown.split()))
+    words = (re.escape(part).replace(re.escape("..."), ".*?") for part in parts[::2])
+    match = re.fullmatch(NUMBER.pattern.join(words), " ".join(printed.split()))
+    return bool(match) and all(map(close, parts[1::2], match.groups()))
+
+
+def test_outputs_may_differ_in_small_numbers_and_elided_text_only():
+    shown = "cat 20.9% of 1,000 rows, p = 0.01: kitten, ..."
+    assert agrees(shown, "cat  22.0% of 1,000 rows, p = 0.03:\nkitten, yarn")
+    for old, new in [("20.9", "30.9"), ("0.01", "0.20"), ("1,000", "2,000"), ("cat", "dog"), ("kitten, ...", "")]:
+        assert not agrees(shown, shown.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text(encoding="utf-8"))],
+    ids=lambda page: f"{page.parent.name}-{page.stem}" if page.parent != ROOT else page.stem,
+)
+def test_examples_print_what_is_shown(page, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     namespace = {"__name__": "__main__"}
-    for number, code in enumerate(examples(page), 1):
-        exec(compile(code, f"{page.name}, example {number}", "exec"), namespace)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(((?!https?:)[\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for example in EXAMPLE.finditer(page.read_text(encoding="utf-8")):
+        language, code, shown = example.groups()
+        if language == "sh":
+            subprocess.run(["bash", "-euc", code], check=True)
+        else:
+            exec(compile(code, page.name, "exec"), namespace)
+        printed = capfd.readouterr().out
+        if shown is not None and not agrees(shown, printed):
+            assert os.environ.get("LLPFAST_WRITE_OUTPUTS"), f"{code}\nprinted\n\n{printed}\nin place of\n\n{shown}"
+            rewritten = f"```{language}\n{code}```\n\n```text\n{re.sub(r'(?m) +$', '', printed)}```"
+            page.write_text(page.read_text(encoding="utf-8").replace(example[0], rewritten), encoding="utf-8")

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard src/*)
 
-.PHONY: demo test lint bench sanitize clean
+.PHONY: demo test lint docs bench sanitize clean
 
 demo: $(VENV)/built
 	$(BIN)/llpfast demo
@@ -17,7 +17,14 @@ lint: $(VENV)/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# -W makes an error of every warning, such as a link to a missing page or heading.
+docs: $(VENV)/dev
+	rm -rf build/site docs/reference/generated
+	$(BIN)/sphinx-build -q -W docs build/site
+
+# The whole jobs need the corpora: see docs/benchmarks/data.md.
 bench: $(VENV)/dev
+	$(if $(LLPFAST_DATA),$(BIN)/python -m bench.jobs)
 	$(BIN)/python -m bench.speed $(ARGS)
 
 # Works on a copy, so that the checkout keeps its fast extensions. Needs GCC on Linux.
@@ -31,7 +38,7 @@ sanitize: $(VENV)/dev
 		$(abspath $(BIN))/python -m pytest -q --capture=sys $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info llpfast/*.so
+	rm -rf $(VENV) build dist docs/reference/generated *.egg-info llpfast/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

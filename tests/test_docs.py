@@ -2,9 +2,11 @@
 
 A page's blocks share a folder and a namespace. `bash` blocks, which install or build, are not run, nor are the
 benchmarks. In an output, `...` stands for any text, and numbers may differ a little. With LLPFAST_WRITE_OUTPUTS=1,
-an output that no longer holds is rewritten.
+an output that no longer holds is rewritten. The docstrings' examples run too.
 """
 
+import doctest
+import importlib
 import os
 import re
 import subprocess
@@ -12,6 +14,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+
+import llpfast
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/**/*.md") if page.parent.name != "benchmarks")]
@@ -60,3 +64,18 @@ def test_examples_print_what_is_shown(page, tmp_path, monkeypatch, capfd):
             assert os.environ.get("LLPFAST_WRITE_OUTPUTS"), f"{code}\nprinted\n\n{printed}\nin place of\n\n{shown}"
             rewritten = f"```{language}\n{code}```\n\n```text\n{re.sub(r'(?m) +$', '', printed)}```"
             page.write_text(page.read_text(encoding="utf-8").replace(example[0], rewritten), encoding="utf-8")
+
+
+def modules_with_examples():
+    package = Path(llpfast.__file__).parent
+    paths = [path for path in sorted(package.rglob("*.py")) if ">>> " in path.read_text(encoding="utf-8")]
+    names = [".".join(path.relative_to(package.parent).with_suffix("").parts) for path in paths]
+    return [name.removesuffix(".__init__") for name in names]
+
+
+@pytest.mark.parametrize("name", modules_with_examples())
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    failed, attempted = doctest.testmod(importlib.import_module(name), optionflags=flags, verbose=False)
+    assert attempted and not failed

@@ -61,6 +61,15 @@ class Bags(BagFields):
         What was matched and dropped, for each source that was built from keys.
     row_index : pandas.Index or None
         The index of the keys or labels, if they were a pandas object. Estimators compare it with that of ``X``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from llpfast import Bags
+    >>> votes = pd.DataFrame({"D": [450, 300], "R": [550, 700]}, index=["Ohio", "Utah"])
+    >>> bags = Bags.from_groups(["Ohio", "Utah", "Ohio"], votes)
+    >>> bags.sizes.tolist(), bags.proportions.round(2).tolist()
+    ([2, 1], [[0.45, 0.55], [0.3, 0.7]])
     """
 
     def __init__(

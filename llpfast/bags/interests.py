@@ -26,6 +26,16 @@ def follow_bags(follows: Any, proportions: Any, *, source: str = "follows", **op
         For each row, a list of the accounts that it follows. Case and a leading @ do not count.
     proportions, source, **options
         As for `Bags.from_pairs`, by account; `min_size` is one of the options.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
+    Examples
+    --------
+    >>> from llpfast.bags import follow_bags
+    >>> follow_bags([["@GOP"], ["dccc", "gop"], []], {"gop": 0.9, "dccc": 0.1}, classes=["D", "R"]).sizes.tolist()
+    [2, 1]
     """
     options.setdefault("row_index", index_of(follows))
     follows = as_series(follows, "follows").reset_index(drop=True)
@@ -51,6 +61,12 @@ def keyword_bags(texts: Any, proportions: Any, *, source: str = "keywords", **op
         For each row, a text or a list of posts.
     proportions, source, **options
         As for `Bags.from_pairs`, by keyword; `min_size` is one of the options.
+
+    Examples
+    --------
+    >>> from llpfast.bags import keyword_bags
+    >>> keyword_bags(["Go #TCOT!", "tax cuts now", "syntax"], {"#tcot": 0.9, "tax cuts": 0.7}).sizes.tolist()
+    [1, 1]
     """
     keywords = as_table(proportions).index
     phrases = keywords.fillna("").astype(str).tolist()

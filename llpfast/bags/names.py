@@ -79,6 +79,16 @@ def name_bags(
         multiplied by the same factors to meet it.
     source, **options
         As for `Bags.from_pairs`. Rare names add up to much of the signal: keep `min_size` low.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
+    Examples
+    --------
+    >>> from llpfast.bags import name_bags
+    >>> name_bags(["Ella B", "Dr. José García", "ELLA"], {"Ella": 0.56, "Jose": 0.22}).sizes.tolist()
+    [2, 1]
     """
     options = rekeyed(lambda names: _fold(as_text(names, "names")).to_pandas(), proportions=proportions, **options)
     options.setdefault("row_index", index_of(display_names))

@@ -62,6 +62,18 @@ def place_bags(
         A row farther than this from every centre, such as one abroad, is in no bag.
     proportions, source, **options
         As for `Bags.from_pairs`; `min_size` is one of the options.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from llpfast.bags import place_bags
+    >>> centers = pd.DataFrame({"latitude": [39.97, 30.31], "longitude": [-82.99, -97.76]}, index=["OH", "TX"])
+    >>> place_bags([40.0, 39.9, 30.2], [-83.0, -83.1, -97.7], centers, {"OH": 0.3, "TX": 0.2}).sizes.tolist()
+    [2, 1]
     """
     positions = nearest_centers(latitudes, longitudes, centers, max_km)
     if (positions < 0).all():

@@ -68,6 +68,13 @@ class BagKFold(_BagSplitter):
     n_splits : int
     shuffle, random_state
         As for `assign_folds`.
+
+    Examples
+    --------
+    >>> from llpfast import BagKFold, Bags
+    >>> bags = Bags.from_groups(["a", "a", "b", "b"], {"a": 0.2, "b": 0.8})
+    >>> sorted(test.tolist() for train, test in BagKFold(2).split(range(4), bags))
+    [[0, 1], [2, 3]]
     """
 
     def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
@@ -106,6 +113,13 @@ class WithinBagKFold(_BagSplitter):
     ----------
     n_splits : int
     random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> from llpfast import Bags, WithinBagKFold
+    >>> bags = Bags.from_groups(["a", "a", "b", "b"], {"a": 0.2, "b": 0.8})
+    >>> [bags[test].sizes.tolist() for train, test in WithinBagKFold(2).split(range(4), bags)]
+    [[1, 1], [1, 1]]
     """
 
     def __init__(self, n_splits: int = 5, *, random_state: Any = 0) -> None:

@@ -64,6 +64,15 @@ def show_progress(**options: Any) -> Iterator[None]:
     ----------
     **options
         For `tqdm`. By default a bar appears once its task has taken a second.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, show_progress
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population()
+    >>> with show_progress():
+    ...     model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
     """
     handler, before = _Bars({"delay": 1} | options), (logger.level, logger.propagate)
     logger.addHandler(handler)

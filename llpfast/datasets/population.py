@@ -76,6 +76,13 @@ def simulate_population(
         The mean and standard deviation of the error in each published log-odds of the last class.
         With both at 0 the proportions are exact.
     random_state : int, Generator or None
+
+    Examples
+    --------
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population(100, 5)
+    >>> len(people.posts), people.proportions.shape
+    (100, (5, 2))
     """
     check_scalar(n_regions, "n_regions", Integral, min_val=1)
     check_scalar(n_people, "n_people", Integral, min_val=n_regions)

@@ -43,6 +43,22 @@ def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exac
         For each ``group`` and ``class``: the ``share`` of the group that is in the class, its interval from ``lower``
         to ``upper``, the hard bounds ``lower_bound`` and ``upper_bound``, and the group's number of ``rows``.
         Only exact proportions narrow the bounds from 0 and 1.
+
+    References
+    ----------
+    Duncan and Davis, "An alternative to ecological correlation", 1953.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, crosstab
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population()
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> by = ["busy" if len(posts) > 12 else "quiet" for posts in people.posts]
+    >>> crosstab(model, people.posts, people.bags, by)
+       group class  share  lower  upper  lower_bound  upper_bound  rows
+    0   busy   cat  ...
     """
     check_level(level)
     bags = align_rows(bags, X)

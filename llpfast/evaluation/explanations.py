@@ -36,6 +36,17 @@ def explain(model: Any, X: Any, n: int = 5) -> pd.DataFrame:
         log-odds. A column of a dense matrix counts from its mean in training. Every row is listed: with a
         contribution of 0 and no term if nothing speaks for its class, and with no class either if nothing in it is
         known.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, explain
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population()
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> explain(model, ["a kitten today"], n=1)[["class", "term"]]
+      class    term
+    0   cat  kitten
     """
     return explain_scored(model, X, score_rows(model, X), n)
 

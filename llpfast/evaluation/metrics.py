@@ -39,6 +39,17 @@ def evaluate(model: Any, X: Any, labels: Any, by: Any = None, *, level: float = 
         ``upper``, and the number of labelled ``rows``. The metrics are ``accuracy``; ``majority``, the accuracy of
         guessing the group's largest class; ``auc``, each class against the rest, averaged, and NaN for a group of one
         class; ``log_loss``; and ``calibration_error``, the mean gap between probabilities and observed shares.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, evaluate
+    >>> from llpfast.datasets import simulate_population
+    >>> people, others = simulate_population(), simulate_population(200, random_state=1)
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> scores = evaluate(model, others.posts, others.labels).set_index("metric")
+    >>> print(scores.loc["accuracy", "lower"] > scores.loc["majority", "upper"])
+    True
     """
     check_level(level)
     codes = label_codes(X, labels, classifier_of(model).classes_)

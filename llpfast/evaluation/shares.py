@@ -97,6 +97,25 @@ def estimate_share(
     Returns
     -------
     ShareEstimate
+
+    References
+    ----------
+    Saerens, Latinne and Decaestecker, "Adjusting the outputs of a classifier to new a priori probabilities: a
+    simple procedure", 2002.
+
+    Angelopoulos, Bates, Fannjiang, Jordan and Zrnic, "Prediction-powered inference", 2023.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, estimate_share
+    >>> from llpfast.datasets import simulate_population
+    >>> people, others = simulate_population(), simulate_population(500, random_state=1)
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> print(estimate_share(model, others.posts, sample=(range(100), others.labels[:100])))
+    Shares among 500 rows, with 90% intervals:
+      cat ...
+      dog ...
     """
     scored = score_rows(model, X)
     tally = Tally(model).add(scored)
@@ -123,6 +142,18 @@ def share_table(
     DataFrame
         For each ``group`` and ``class``: ``share``, ``lower`` and ``upper``; the ``rows`` that they are of, the
         ``unknown`` ones left out, and the ``basis`` of the estimate.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, share_table
+    >>> from llpfast.datasets import simulate_population
+    >>> people, others = simulate_population(), simulate_population(500, random_state=1)
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> by = ["busy" if len(posts) > 12 else "quiet" for posts in others.posts]
+    >>> share_table(model, others.posts, by)
+       group class  share  lower  upper  rows  unknown  basis
+    0   busy   cat  ...
     """
     codes, names = split_rows(X, by)
     scored = score_rows(model, X)

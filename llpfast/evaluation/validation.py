@@ -54,6 +54,16 @@ def validate(
     -------
     Validation
         Its ``model`` is fitted on all the bags, and calibrated for `estimate_share`.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, validate
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population()
+    >>> result = validate(make_pipeline(AutoFeatures(), LLPClassifier()), people.posts, people.bags)
+    >>> result.status, result.individuals.status
+    ('signal', 'unconfirmed')
     """
     bags, rng = align_rows(bags, X), np.random.default_rng(random_state)
     splitter = _splitter(cv, int(np.count_nonzero(bags.weights)), random_state)

@@ -58,6 +58,14 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         "embedding", or "unused" for ids and columns that hardly vary.
     fingerprint_ : str or None
         SHA-256 of the encoder's weights. Other weights are refused.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from llpfast import AutoFeatures
+    >>> table = pd.DataFrame({"age": [25, 40, None, 61] * 10, "job": ["nurse", "cook", "cook", None] * 10})
+    >>> AutoFeatures().fit(table).kinds_
+    {'age': 'number', 'job': 'category'}
     """
 
     kinds_: dict[str, str]

@@ -42,8 +42,14 @@ class BagLoss:
     n_threads : int, optional
         By default, all available cores.
 
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
     Examples
     --------
+    >>> import numpy as np
+    >>> from llpfast import BagLoss, Bags
     >>> loss = BagLoss(Bags.from_groups(["a", "a", "b", "b"], {"a": 0.5, "b": 1.0}))
     >>> value, gradient = loss.loss_gradient(np.zeros(4))
     >>> gradient.tolist()

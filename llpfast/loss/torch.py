@@ -26,7 +26,18 @@ class _Autograd(torch.autograd.Function):
 
 
 class TorchBagLoss(torch.nn.Module):
-    """`BagLoss` as a module; it takes the same parameters. The loss is computed on the CPU, wherever the scores are."""
+    """`BagLoss` as a module; it takes the same parameters. The loss is computed on the CPU, wherever the scores are.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from llpfast import Bags
+    >>> from llpfast.loss.torch import TorchBagLoss
+    >>> scores = torch.zeros(4, requires_grad=True)
+    >>> TorchBagLoss(Bags.from_groups(["a", "a", "b", "b"], {"a": 0.5, "b": 1.0}))(scores).backward()
+    >>> scores.grad.tolist()
+    [0.0, 0.0, -0.25, -0.25]
+    """
 
     def __init__(self, bags: Any, **options: Any) -> None:
         super().__init__()

@@ -82,6 +82,20 @@ class CorrectedProportions(BagClassifier):
     posteriors_ : ndarray of shape (n_bags, n_classes)
         The predicted shares; NaN for a bag that could not be held out.
     corrected_proportions_ : ndarray of shape (n_bags, n_classes)
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017, Eq. 17
+    to 20.
+
+    Examples
+    --------
+    >>> from llpfast import CorrectedProportions, TextFeatures
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population(1000)
+    >>> X = TextFeatures(weighting="binary").fit_transform(people.posts)
+    >>> CorrectedProportions(gamma=0.2).fit(X, people.bags).corrected_proportions_.shape
+    (40, 2)
     """
 
     _not_saved = ("posteriors_", "corrected_proportions_")

@@ -85,6 +85,19 @@ class LabelRegularization(BagClassifier):
         The objective's value.
     validation_scores_ : list of float, or None
         The score after each iteration.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017, Eq. 6 to
+    16.
+
+    Examples
+    --------
+    >>> from llpfast import Bags, LabelRegularization
+    >>> X = [[-2.0], [-1.0], [1.0], [-1.0], [1.0], [2.0]]
+    >>> bags = Bags.from_groups(["a", "a", "a", "b", "b", "b"], {"a": 0.3, "b": 0.7})
+    >>> LabelRegularization(bag_bias=True).fit(X, bags).predict([[-3.0], [3.0]]).tolist()
+    [0, 1]
     """
 
     rules: ClassVar = {

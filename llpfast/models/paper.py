@@ -42,6 +42,18 @@ def paper_model(
         As for `CorrectedProportions`.
     n_threads : int, optional
     random_state : int, RandomState or None
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
+    Examples
+    --------
+    >>> from llpfast import Bags, paper_model
+    >>> X = [[-2.0], [-1.0], [1.0], [-1.0], [1.0], [2.0]]
+    >>> bags = Bags.from_groups(["a", "a", "a", "b", "b", "b"], {"a": 0.3, "b": 0.7})
+    >>> paper_model("LRB").fit(X, bags).predict([[-3.0], [3.0]]).tolist()
+    [0, 1]
     """
     known = {known.lower(): known for known in PAPER_MODELS}
     if str(name).lower() not in known:

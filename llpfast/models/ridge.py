@@ -45,6 +45,19 @@ class BagRidge(BagClassifier):
         As in `LogisticRegression`. For two classes the intercept has the one half taken off.
     class_prior_ : ndarray of shape (n_classes,)
         The class shares that the bags state for the training rows.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017, Eq. 3 to
+    5.
+
+    Examples
+    --------
+    >>> from llpfast import BagRidge, Bags
+    >>> X = [[-2.0], [-1.0], [1.0], [-1.0], [1.0], [2.0]]
+    >>> bags = Bags.from_groups(["a", "a", "a", "b", "b", "b"], {"a": 0.3, "b": 0.7})
+    >>> BagRidge().fit(X, bags).predict([[-3.0], [3.0]]).tolist()
+    [0, 1]
     """
 
     rules: ClassVar = {
@@ -105,6 +118,19 @@ class BagRANSAC(BagRidge):
     ----------
     inlier_mask_ : ndarray of shape (n_bags,)
         The bags that were kept: all of them, if no trial found agreeing bags of different proportions.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017.
+
+    Examples
+    --------
+    >>> from llpfast import BagRANSAC, TextFeatures
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population(1000)
+    >>> X = TextFeatures(weighting="binary").fit_transform(people.posts)
+    >>> BagRANSAC().fit(X, people.bags).inlier_mask_.shape
+    (40,)
     """
 
     _not_saved = ("inlier_mask_",)

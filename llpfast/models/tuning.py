@@ -70,6 +70,21 @@ def tune(
         corrected, and `alpha` for all the linear models.
     values : sequence, optional
         By default ten values of one of those three.
+
+    References
+    ----------
+    Ardehaly and Culotta, "Learning from noisy label proportions for classifying online social data", 2017, section
+    4.5.
+
+    Examples
+    --------
+    >>> from llpfast import TextFeatures, paper_model, tune
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population(1000)
+    >>> X = TextFeatures(weighting="binary").fit_transform(people.posts)
+    >>> labelled = X[:100], people.labels[:100]
+    >>> tune(paper_model("LR"), X, people.bags, labelled, values=[4, 8]).model.max_iter in (4, 8)
+    True
     """
     parameter, values = grid_for(model, parameter, values)
     codes, classes = check_labels(validation[1])

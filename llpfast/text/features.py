@@ -79,6 +79,12 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         The number of training rows that use each term.
     n_documents_ : int
         The number of training rows.
+
+    Examples
+    --------
+    >>> from llpfast import TextFeatures
+    >>> TextFeatures().fit(["Good morning, Ohio!", ["good morning", "more coffee"]]).terms_
+    ['good', 'morning', 'good morning']
     """
 
     terms_: list[str]

@@ -98,6 +98,12 @@ def match_phrases(rows: Any, phrases: Iterable[str], n_threads: int | None = Non
     -------
     scipy.sparse.csr_array of shape (n_rows, n_phrases), float32
         1 where the row contains the phrase.
+
+    Examples
+    --------
+    >>> from llpfast.text import match_phrases
+    >>> match_phrases(["I love New-York!", "a new yorker"], ["new york"]).toarray().tolist()
+    [[1.0], [0.0]]
     """
     wanted = Phrases.from_tokens(read_phrases(phrases, n_threads))
     found = wanted.search(read_tokens(*read_columns(rows), n_threads))

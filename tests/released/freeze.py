@@ -53,8 +53,8 @@ def command_line(people, table, folder):
 
 
 def manual():
-    root = Path(llpfast.__file__).parent.parent
-    pages = {page.stem: page.read_text(encoding="utf-8") for page in sorted(root.glob("docs/**/*.md"))}
+    docs = Path(llpfast.__file__).parent.parent / "docs"
+    pages = {str(page.relative_to(docs)): page.read_text(encoding="utf-8") for page in sorted(docs.rglob("*.md"))}
     found = {name: re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL) for name, text in pages.items()}
     return {name: examples for name, examples in found.items() if examples}
 

@@ -116,6 +116,17 @@ def fit(
         Keep the posts, their features and checkpoints in this folder, in place of memory. A rerun resumes.
     place : callable, optional
         Puts the features elsewhere: ``functools.partial(distribute, client)`` trains on a cluster.
+
+    Examples
+    --------
+    >>> from llpfast.datasets import simulate_population
+    >>> from llpfast.io import Groups, Inputs, Proportions, fit
+    >>> people = simulate_population(1000)
+    >>> people.to_frame().to_csv("posts.csv", index=False)
+    >>> people.proportions.to_csv("survey.csv")
+    >>> regions = Groups("region", proportions=Proportions("survey.csv"))
+    >>> fit(Inputs("posts.csv", text="text", user="user", sources=[regions]), "model.llp").validation.status
+    'signal'
     """
     files = inputs.files()
     check_output(output, files)

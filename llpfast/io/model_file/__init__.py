@@ -54,6 +54,17 @@ def save(
     -----
     UserWarning
         If ``TextFeatures(min_df=1)`` kept terms that only one training row has.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from llpfast import AutoFeatures, LLPClassifier, load, save
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population()
+    >>> model = make_pipeline(AutoFeatures(), LLPClassifier()).fit(people.posts, people.bags)
+    >>> save(model, "pets.llp")
+    >>> load("pets.llp").predict(["Walkies with the beagle"]).tolist()
+    ['dog']
     """
     arrays: list[np.ndarray] = []
     if not hasattr(model, "get_params"):

@@ -127,6 +127,13 @@ def build_store(
     Returns
     -------
     FeatureStore
+
+    Examples
+    --------
+    >>> from llpfast import TextFeatures
+    >>> from llpfast.io.store import build_store
+    >>> build_store("work", ["good morning", "good night", "night"], TextFeatures()).shape
+    (3, 2)
     """
     pieces = parts.split(X, features, shard_size)
     contents = [parts.part_digest(parts.load(piece), features) for piece in pieces]

@@ -197,6 +197,15 @@ def read_posts(paths: Paths, *, reader: Reader | None = None, **columns: Any) ->
     -------
     Posts
         People are in the order of their first posts.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from llpfast.io import read_posts
+    >>> posts = {"author": ["ana", "bo", "ana"], "state": ["Ohio", "Utah", "Ohio"], "text": ["hi", "hello", "bye"]}
+    >>> pd.DataFrame(posts).to_csv("posts.csv", index=False)
+    >>> read_posts("posts.csv", text="text", user="author", keys=["state"]).details["state"].tolist()
+    ['Ohio', 'Utah']
     """
     reader = reader or Reader()
     wanted = Columns(**columns).expanded(paths, reader)

@@ -225,6 +225,15 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
     -------
     DataFrame
         Indexed by key, as text, with one column per class. Each row sums to 1.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from llpfast.io import read_proportions
+    >>> votes = {"state": ["Ohio", "Ohio", "Utah"], "gop": [30, 30, 70], "dem": [10, 30, 30]}
+    >>> pd.DataFrame(votes).to_csv("votes.csv", index=False)
+    >>> read_proportions("votes.csv", classes="R=gop,D=dem", sum=True)["R"].round(2).to_dict()
+    {'Ohio': 0.6, 'Utah': 0.7}
     """
     return Proportions(path, **options).read(reader or Reader()).table
 

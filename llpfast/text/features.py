@@ -157,7 +157,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @property
     def idf_(self) -> np.ndarray:
-        """1 + log((1 + n_documents_) / (1 + document_counts_)), as in scikit-learn."""
+        """``1 + log((1 + n_documents_) / (1 + document_counts_))``, as in scikit-learn."""
         return 1 + np.log((1 + self.n_documents_) / (1 + np.asarray(self.document_counts_)))
 
     def phrase_columns(self, phrases: Iterable[str]) -> sparse.csr_array:

@@ -1,10 +1,12 @@
 """Sphinx's settings. `make docs` builds the site, and fails on any warning, such as a broken link."""
 
+import os
+
 import llpfast
 from llpfast.cli.parser import build_parser
 
 project, release = "llpfast", llpfast.__version__
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinxarg.ext"]
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 exclude_patterns = ["templates"]
 templates_path = ["templates"]
 
@@ -23,5 +25,12 @@ html_show_copyright = False
 html_show_sourcelink = False
 
 
-def command_line():
-    return build_parser()[0]
+def add_flags(app, page, source):
+    if page == "reference/flags":
+        os.environ["COLUMNS"] = "88"
+        for name, command in build_parser()[1].items():
+            source[0] += f"\n## {name}\n\n```text\n{command.format_help()}```\n"
+
+
+def setup(app):
+    app.connect("source-read", add_flags)

@@ -32,7 +32,7 @@ def close(shown, found):
 
 def agrees(shown, printed):
     parts = NUMBER.split(" ".join(shown.split()))
-    words = (re.escape(part).replace(re.escape("..."), ".*?") for part in parts[::2])
+    words = (".*?".join(map(re.escape, re.split(r",? ?\.\.\. ?", part))) for part in parts[::2])
     match = re.fullmatch(NUMBER.pattern.join(words), " ".join(printed.split()))
     return bool(match) and all(map(close, parts[1::2], match.groups()))
 
@@ -40,7 +40,7 @@ def agrees(shown, printed):
 def test_outputs_may_differ_in_small_numbers_and_elided_text_only():
     shown = "cat 20.9% of 1,000 rows, p = 0.01: kitten, ..."
     assert agrees(shown, "cat  22.0% of 1,000 rows, p = 0.03:\nkitten, yarn")
-    for old, new in [("20.9", "30.9"), ("0.01", "0.20"), ("1,000", "2,000"), ("cat", "dog"), ("kitten, ...", "")]:
+    for old, new in [("20.9", "30.9"), ("0.01", "0.20"), ("1,000", "2,000"), ("cat", "dog"), ("kitten", "yarn")]:
         assert not agrees(shown, shown.replace(old, new))
 
 

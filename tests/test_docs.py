@@ -79,3 +79,8 @@ def test_docstring_examples(name, tmp_path, monkeypatch):
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     failed, attempted = doctest.testmod(importlib.import_module(name), optionflags=flags, verbose=False)
     assert attempted and not failed
+
+
+def test_the_api_reference_lists_every_top_level_name():
+    listed = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8").split()
+    assert [name for name in llpfast.__all__ if f"llpfast.{name}" not in listed] == []

@@ -78,6 +78,20 @@ class RationaleClassifier(BagClassifierMixin, BaseEstimator):
     unmatched_phrases_, contested_phrases_ : list of str
         The phrases that no training row contains, and those that several classes claim. They may quote
         people, so they are neither saved nor pickled.
+
+    References
+    ----------
+    Volkova and Yarowsky, "Improving gender prediction of social media users via weighted annotator rationales".
+
+    Examples
+    --------
+    >>> from llpfast import RationaleClassifier
+    >>> from llpfast.datasets import simulate_population
+    >>> people = simulate_population(1000)
+    >>> keywords = {"cat": ["kitten", "purring"], "dog": ["puppy", "leash"]}
+    >>> model = RationaleClassifier().fit(people.posts[:30], people.labels[:30], keywords, unlabeled=people.posts[30:])
+    >>> model.predict(["Walkies with the beagle"]).tolist()
+    ['dog']
     """
 
     _not_saved: ClassVar = ("unmatched_phrases_", "contested_phrases_")

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
         return BROKEN_PIPE
-    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+    except (ValueError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("LLPFAST_DEBUG"):
             raise
         advice = "Out of memory. Try fit --work-dir. " if isinstance(error, MemoryError) else ""

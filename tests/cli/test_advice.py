@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,9 @@ def test_advice_works_from_python_and_from_the_shell(run):
     check = "check posts.csv --text text --bag region --proportions counts.csv --classes cat,dog"
     advice = re.search("pass (--user .*?) to", run(check, 2).err)[1]
     assert "600 people" in run(f"{check} {advice}").out
+
+
+def test_a_missing_extra_gets_a_message_and_no_traceback(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    fit = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog -o m.llp"
+    assert "llpfast[embed]" in run(f"{fit} --encoder some/model", code=2).err

@@ -33,7 +33,7 @@ def speed_row(n_classes: int, size: int, shuffled: bool, dtype: type) -> list[st
         return torch.autograd.grad(-(shares * logs).sum(), z)[0].numpy()
 
     np.testing.assert_allclose(loss.loss_gradient(scores)[1], autograd(), atol=1e-5)
-    seconds, _ = race({"ours": lambda: loss.loss_gradient(scores), "torch": autograd}, repeats=25)
+    seconds, _ = race({"ours": lambda: loss.loss_gradient(scores), "torch": autograd}, repeats=7)
     case = [str(n_classes), f"{size:,}", "shuffled" if shuffled else "by bag", dtype.__name__]
     return [*case, *(f"{1000 * value:.1f}" for value in seconds.values()), f"{seconds['torch'] / seconds['ours']:.1f}"]
 

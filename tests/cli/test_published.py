@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 from llpfast import load
-from llpfast.io.tables.lines import zstd
 
 POSTS = "user,area,state,text\nu1,Ash,East,one #north\nu2,Oak,West,two #south\n"
 SHARES = "area,a,b\nAsh,60,40\nOak,30,70\n"
@@ -41,8 +40,8 @@ def point(tweet):
 
 
 def long_window(text):
-    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
-    return packer.compress(text.encode()) + packer.flush()
+    """One zstd frame that asks for a window of 2 GB, as Reddit's dumps do, and holds the text as a raw block."""
+    return b"\x28\xb5\x2f\xfd\x00\xa8" + (len(text.encode()) << 3 | 1).to_bytes(3, "little") + text.encode()
 
 
 def on(posts):

@@ -1,9 +1,9 @@
-import bz2
 import csv
 import gzip
 import json
-import lzma
 import uuid
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -11,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from xopen import xopen
 
 from llpfast.io import InputWarning, Reader, read_posts
 from llpfast.io.tables import lines
+from llpfast.io.tables.quoting import Dialect, whole_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
 
@@ -303,7 +305,10 @@ def test_rare_parquet_types(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zst"])
 def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
-    content = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": lines.zstd}[suffix].compress(CLEAN.encode())
+    with xopen(tmp_path / f"packed{suffix}", "wb") as file:
+        file.write(CLEAN.encode())
+    content = (tmp_path / f"packed{suffix}").read_bytes()
+    assert read(write(tmp_path / "misnamed.csv", content)) == ROWS
     assert read(write(tmp_path / f"a.csv{suffix}", content)) == ROWS
     with pytest.raises(ValueError, match="Cannot read"):
         read(write(tmp_path / f"a.csv{suffix}", content[:-9]))
@@ -314,7 +319,7 @@ def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
     [
         ("a.dta", b"<stata_dta>", "Stata"),
         ("a.tar.gz", gzip.compress(b"x"), "archive"),
-        ("a.csv", lines.zstd.compress(CLEAN.encode()), "not text, but .*zstd"),
+        ("a.csv", b"PAR1\x15\x04\x15\x80", "not text, but .*parquet"),
         ("a.zip", CLEAN, "not a zip"),
     ],
     ids=range(4),
@@ -322,3 +327,21 @@ def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
 def test_foreign_files_are_named(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(write(tmp_path / name, content))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_and_stray_quotes_are_those_of_the_standard_librarys_strict_reader(seed):
+    random = np.random.default_rng(seed)
+    request = SimpleNamespace(path="a.csv")
+    for _ in range(200):
+        text = "".join(random.choice(["a", '"', '""', ",", ',"', '",', "\n", "\r\n"], random.integers(16))) + "\n"
+        each = text.splitlines(keepends=True)
+        reader, starts = csv.reader(each, strict=True), [1]
+        found = whole_rows(zip(map(str.encode, each), count(1)), Dialect(",", True), request)
+        try:
+            starts.extend(reader.line_num + 1 for _ in reader)
+        except csv.Error:
+            with pytest.raises(ValueError, match=f"line {starts[-1]}: a quoted cell"):
+                list(found)
+        else:
+            assert [line for rows in found for line in rows.lines[:-1]] == starts[:-1], text

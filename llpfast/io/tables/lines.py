@@ -1,44 +1,34 @@
 """A text file as blocks of whole lines in UTF-8, however it was compressed and encoded."""
 
-import bz2
 import codecs
-import gzip
-import lzma
-import sys
-import zlib
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
+from xopen import xopen
 
 from llpfast.io.tables.request import Request
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 400_000_000
 # A few accented letters cannot tell one single-byte code page from another, so only one is offered.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 ENCODING_SAMPLE = 16 << 20
-OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    # Reddit's dumps need the largest window.
-    ".zst": partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),
-}
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+# The sample ends with the first line that is not ASCII: one cut character further on would rule out UTF-8.
+TELLING = re.compile(rb"[\0-\x7f]*+[^\r\n]*+[\r\n]?")
 
 
-def count_lines(data: bytes) -> int:
-    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + lone_returns
+def line_ends(data: bytes) -> np.ndarray:
+    """The position of each line's last byte."""
+    text = np.frombuffer(data, np.uint8)
+    ends = text == ord("\n")
+    if b"\r" in data:
+        ends |= (text == ord("\r")) & ~np.r_[ends[1:], False]
+    return np.flatnonzero(ends)
 
 
 def refuse_long_row(n_bytes: int, line: int, request: Request) -> None:
@@ -58,7 +48,7 @@ def blocks_of_lines(request: Request) -> Iterator[tuple[bytes, int]]:
         if end:
             block, held = b"".join([*held, memoryview(chunk)[:end]]), []
             yield _validated(block, line, request), line
-            line += count_lines(block)
+            line += len(line_ends(block))
         held.append(chunk[end:])
         refuse_long_row(sum(map(len, held)), line, request)
     if any(held):
@@ -66,48 +56,46 @@ def blocks_of_lines(request: Request) -> Iterator[tuple[bytes, int]]:
 
 
 def _as_utf8(request: Request) -> Iterator[bytes]:
-    stream = OPENERS.get(request.path.suffix.lower(), lambda file: file)(request.file)
-    sample = stream.read(ENCODING_SAMPLE).removeprefix(codecs.BOM_UTF8)
-    first = (sample[start : start + BLOCK_BYTES] for start in range(0, len(sample), BLOCK_BYTES))
-    chunks = chain(first, iter(partial(stream.read, BLOCK_BYTES), b""))
     try:
-        encoding = codecs.lookup(request.encoding or _encoding_of(sample, request)).name
+        stream = xopen(request.file, "rb", threads=0)
+        start = stream.read(ENCODING_SAMPLE).removeprefix(codecs.BOM_UTF8)
+        first = (start[at : at + BLOCK_BYTES] for at in range(0, len(start), BLOCK_BYTES))
+        chunks = chain(first, iter(partial(stream.read, BLOCK_BYTES), b""))
+        encoding = codecs.lookup(request.encoding or _encoding_of(start, request)).name
         yield from chunks if encoding.startswith("utf-8") else map(str.encode, codecs.iterdecode(chunks, encoding))
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"Cannot decode {request.path} ({error}). Name its `encoding`, or save it as UTF-8."
         ) from error
+    except Exception as error:  # each decompressor has errors of its own
+        raise ValueError(f"Cannot read {request.path}: {error}") from error
 
 
-def _encoding_of(sample: bytes, request: Request) -> str:
-    import chardet
-
-    found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)
-    if found["encoding"] is None and not str(found["mime_type"]).startswith("text"):
+def _encoding_of(start: bytes, request: Request) -> str:
+    sample = next(TELLING.finditer(start))[0]
+    found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+    if found["encoding"] is None and found["mime_type"] != "application/octet-stream":
         raise ValueError(
-            f"{request.path} is not text, but {found['mime_type']}. If it is Parquet, a workbook or compressed, "
+            f"it is not text, but {found['mime_type']}. If it is Parquet, a workbook or a zip archive, "
             "give its name the usual suffix; or else export it as CSV."
         )
-    if found["encoding"] != "Windows-1252":
-        return (found["encoding"] or "ascii").replace("ascii", "utf-8")
-    kept = sample.decode(errors="ignore")
-    if 2 * len(kept.encode()) > len(kept) + len(sample):
-        return "utf-8"  # most of its accents are UTF-8, so it is damaged, and `_validated` will say where
-    request.note(f"{request.path} is not UTF-8 and was read as Windows-1252. If that is wrong, name its `encoding`.")
-    return "cp1252"
+    if found["encoding"] == "Windows-1252":
+        request.note(
+            f"{request.path} is not UTF-8 and was read as Windows-1252. If that is wrong, name its `encoding`."
+        )
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 def _validated(block: bytes, line: int, request: Request) -> bytes:
-    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
     try:
-        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(block)).validate(full=True)
+        pa.scalar(block, pa.large_binary()).cast(pa.large_string())
     except pa.ArrowInvalid:
         text = block.decode(errors="replace")
-        where = f"{request.path}, line {line + count_lines(text.partition(chr(0xFFFD))[0].encode())}"
+        where = f"{request.path}, line {line + len(line_ends(text.partition(chr(0xFFFD))[0].encode()))}"
         if not request.encoding:
             raise ValueError(
-                f"{where} is not UTF-8, unlike the lines before it. Pass `Reader(encoding='utf-8')` to replace the "
-                "damaged characters, or name the file's true `encoding`, such as cp1252."
+                f"{where} is not UTF-8. Pass `Reader(encoding='utf-8')` to replace the damaged characters, or name "
+                "the file's true `encoding`, such as cp1252."
             ) from None
         request.note(f"{request.path}: bytes that are not UTF-8 were replaced.", where)
         return text.encode()

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +19,7 @@ from llpfast.io.tables.columns import columns_behind, find_column, has_column, l
 from llpfast.io.tables.delimited import read_delimited
 from llpfast.io.tables.files import FOREIGN, Paths, as_list, find_files, format_of, is_hidden, split_part, table_suffix
 from llpfast.io.tables.json_rows import read_json
-from llpfast.io.tables.lines import DAMAGE, blocks_of_lines
+from llpfast.io.tables.lines import blocks_of_lines
 from llpfast.io.tables.request import Request
 from llpfast.io.tables.table import TEXT, Table, concat_tables
 from llpfast.io.tables.typed import read_parquet, read_workbook
@@ -129,7 +129,7 @@ class Reader:
                                 done += 1
                                 step()
                             yield table
-                except (OSError, pa.ArrowException, BadZipFile, *DAMAGE) as error:
+                except (OSError, pa.ArrowException, BadZipFile) as error:
                     raise ValueError(f"Cannot read {path}: {error}") from error
         if not n_rows:
             raise ValueError(f"{', '.join(map(str, as_list(paths)))} has no rows of data.")
@@ -145,15 +145,13 @@ class Reader:
             start = next(blocks_of_lines(replace(request, note=lambda *_: None)), (b"", 1))[0]
             kind = "json" if re.match(rb'\s*(\[\s*)?[\[{]\s*"', start) else "delimited"
             request.file.seek(0)
+        locate = partial("{}, {} {}".format, path, "row" if kind in ("parquet", "workbook") else "line")
         marks: dict[str, str] = {}
         skipped: Counter[str] = Counter()
         for batch in READERS[kind](request):
             marks |= dict.fromkeys(batch.pointed, ".")
             skipped += Counter(batch.skipped)
             if len(batch.rows):
-                locate = partial(
-                    _locate, f"{path}, {'row' if kind in ('parquet', 'workbook') else 'line'}", batch.line_of
-                )
                 yield Table(batch.data, path, batch.rows, locate, batch.separator, self.decimal, marks, batch.known)
         for what, count in skipped.items():
             request.note(f"{path}: {what} skipped: {count:,}.")
@@ -187,7 +185,3 @@ class Reader:
         if len(names) > 1 and request.part is None:
             request.note(f"{request.path}: of its {len(names):,} files, only {Path(best[0]).name} was read.")
         return member(best[0])
-
-
-def _locate(prefix: str, line_of: Callable[[int], int], row: int) -> str:
-    return f"{prefix} {line_of(row)}"

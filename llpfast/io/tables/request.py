@@ -1,6 +1,6 @@
 """What the reader of each file format is asked for, and what it hands back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -48,7 +48,7 @@ class Request:
 
 
 class Batch(NamedTuple):
-    """Rows of one file. `line_of` turns an entry of `rows` into its line, which only messages need.
+    """Rows of one file, and the line of each.
 
     `skipped` counts the rows left out, by kind. `pointed` columns are text in which we wrote the file's decimals.
     `known` are the fields met so far, in a format whose rows may leave some out.
@@ -57,7 +57,6 @@ class Batch(NamedTuple):
     data: pa.Table
     rows: np.ndarray
     skipped: dict[str, int]
-    line_of: Callable[[int], int] = int
     separator: str | None = None
     pointed: Sequence[str] = ()
     known: Sequence[str] = ()

@@ -93,7 +93,8 @@ def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:
             names = [name for name in book.sheet_names if fold(name) == fold(request.part)]
             if not names:
                 raise ValueError(f"{request.path} has no sheet {request.part!r}: {listing(book.sheet_names)}.")
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in found.items()}
     except CalamineError as error:
         raise ValueError(f"Cannot read {request.path} as a workbook: {error}") from error
     headers = {}

@@ -60,6 +60,7 @@ SPELLINGS = {
     "blank rows": CLEAN.replace("NA,", "\n  \n,\nNA,") + "\n,\n",
     "header case": CLEAN.replace("key,text", '"KEY ", Text'),
     "space after separator": CLEAN.replace("01001,", "01001, "),
+    "returns": separated("\t").replace("\n", "\r").replace("late\r", "late\n"),
     "mixed line ends": CLEAN.replace("text\n", "text\r").replace("fine\n", "fine\r\n"),
     "no last line end": CLEAN.rstrip(),
 }
@@ -245,9 +246,8 @@ def test_any_cut_into_blocks_gives_the_rows_that_were_written(tmp_path, monkeypa
     pieces = ["a", "é", '"', ",", "\n", "\r\n", " b", ";"]
     rows = [[f"k{i}", "x" + "".join(random.choice(pieces, random.integers(25))) + "x"] for i in range(30)]
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator=["\n", "\r\n"][seed % 2], quoting=seed % 3 % 2).writerows(
-            [["key", "text"], *rows]
-        )
+        dialect = {"lineterminator": ["\n", "\r\n"][seed % 2], "quoting": seed % 3 % 2, "delimiter": ",;"[seed % 5 % 2]}
+        csv.writer(file, **dialect).writerows([["key", "text"], *rows])
     assert read(tmp_path / "a.csv") == rows
 
 

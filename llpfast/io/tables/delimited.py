@@ -62,7 +62,8 @@ def _sample(
     try:
         rows.extend(islice(reader, n))
     except csv.Error as error:
-        return rows, reader.line_num, "field limit" in str(error)
+        # The text may end within a cell, or have one that is too long for this reader.
+        return rows, reader.line_num, "expected after" not in str(error)
     return rows, reader.line_num, True
 
 

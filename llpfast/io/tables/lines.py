@@ -44,7 +44,7 @@ def blocks_of_lines(request: Request) -> Iterator[tuple[bytes, int]]:
     held, line = [b""], 1
     for chunk in _as_utf8(request):
         # A return at the very end may be half of a line end.
-        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
         if end:
             block, held = b"".join([*held, memoryview(chunk)[:end]]), []
             yield _validated(block, line, request), line

@@ -15,10 +15,12 @@ cdef inline void _sigmoids(const floating* score, floating* negative, floating* 
     """sigmoid(-s) and sigmoid(s) (Eq. 6), each to full precision: 1 - sigmoid(s) would cancel."""
     cdef Py_ssize_t i
     cdef floating s, small, large, zero = 0, one = 1
+    # In one loop, the division would lengthen a chain of steps that the processor can hardly overlap as it is.
     for i in range(n):
-        s = score[i]
-        small = -s if s >= zero else s
-        small = exp_negative(small)
+        s = -abs(score[i])
+        negative[i] = exp_negative(s)
+    for i in range(n):
+        s, small = score[i], negative[i]
         large = one / (one + small)
         small *= large
         positive[i] = large if s >= zero else small
@@ -60,14 +62,25 @@ cdef inline void _scale(floating* line, const floating* factors, Py_ssize_t n) n
         line[i] *= factors[i]
 
 
+# The type of a table by bag, which need not be that of the rows.
+ctypedef fused table_t:
+    float
+    double
+
+
 cdef inline void _transpose_fixed(
-    floating* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
+    table_t* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
 ) noexcept nogil:
     cdef Py_ssize_t i, k
+    cdef f64x2 both
     if pair_rows and loading:
         for i in range(n):
             for k in range(width):
-                lines[k * LINE + i] = rows[pair_rows[i] * width + k]
+                lines[k * LINE + i] = <floating>rows[pair_rows[i] * width + k]
+    elif pair_rows and width == 2 and sizeof(table_t) == 8:
+        for i in range(n):
+            both = lanes_pair(lines[i], lines[LINE + i])
+            lanes_add((<f64x2*>rows)[pair_rows[i]], both)
     elif pair_rows:
         for i in range(n):
             for k in range(width):
@@ -75,15 +88,15 @@ cdef inline void _transpose_fixed(
     elif loading:
         for i in range(n):
             for k in range(width):
-                lines[k * LINE + i] = rows[i * width + k]
+                lines[k * LINE + i] = <floating>rows[i * width + k]
     else:
         for i in range(n):
             for k in range(width):
-                rows[i * width + k] = lines[k * LINE + i]
+                rows[i * width + k] = <table_t>lines[k * LINE + i]
 
 
 cdef flat_void _transpose(
-    floating* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
+    table_t* rows, const int32_t* pair_rows, Py_ssize_t width, floating* lines, Py_ssize_t n, bint loading
 ) noexcept nogil:
     """Between rows and lines. A row of several pairs gets their sum. Constant widths let the compiler use shuffles."""
     if width == 1:
@@ -97,11 +110,6 @@ cdef flat_void _transpose(
     else:
         _transpose_fixed(rows, pair_rows, width, lines, n, loading)
 
-
-# The type of a table by bag, which need not be that of the rows.
-ctypedef fused table_t:
-    float
-    double
 
 cdef struct Chunk:
     Py_ssize_t first, n, n_segments
@@ -117,11 +125,10 @@ cdef inline void _expand(const Chunk* chunk, const table_t* by_bag, Py_ssize_t w
     cdef const int32_t* starts = chunk.starts
     cdef const int32_t* bags = chunk.bags
     cdef Py_ssize_t first = chunk.first
+    if width and chunk.n_segments == chunk.n:  # labelled or scattered rows
+        _transpose(<table_t*>by_bag, bags, width, lines, chunk.n, True)
+        return
     for k in range(width):
-        if chunk.n_segments == chunk.n:  # labelled rows
-            for s in range(chunk.n):
-                lines[k * LINE + s] = <floating>by_bag[bags[s] * width + k]
-            continue
         for s in range(chunk.n_segments):
             run_fill(lines + (k * LINE + starts[s] - first), starts[s + 1] - starts[s], by_bag[bags[s] * width + k])
 
@@ -145,7 +152,7 @@ def merge_spills(floating[:, ::1] by_slot, const int32_t[::1] spill_bags, bint p
     cdef Py_ssize_t i, k, n_bags = by_slot.shape[0] - spill_bags.shape[0]
     cdef floating* own
     with nogil:
-        for i in range(spill_bags.shape[0]):
+        for i in range(spill_bags.shape[0] if by_slot.shape[1] else 0):
             for k in range(by_slot.shape[1]):
                 own = &by_slot[spill_bags[i], k]
                 own[0] = max(own[0], by_slot[n_bags + i, k]) if peaks else own[0] + by_slot[n_bags + i, k]
@@ -162,7 +169,10 @@ cdef class BagPass:
 
     With C outputs and H factors, `z` is (n_rows, C + C H): X theta, then X F. `per_bag` has z's dtype, and holds C
     biases if `bag_bias`, then M's C H columns. Bags sum C softmax probabilities, or sigmoid(-s) and sigmoid(s) for
-    each output. All arrays are C-contiguous.
+    each output. All arrays are C-contiguous. Scattered members take no `per_bag` columns.
+
+    Where z has one column, `forward` can write each pair's p (1 - p) to `derivatives`, which spares `backward` the
+    sigmoids.
     """
 
     cdef object members, z, owners
@@ -174,8 +184,8 @@ cdef class BagPass:
     cdef const int32_t* starts
     cdef const int32_t* bags
     cdef const int32_t* slots
-    cdef bint softmax, single
-    cdef int n_threads
+    cdef bint softmax, single, scattered
+    cdef int n_threads, n_tables
     cdef Py_ssize_t n_bands, band_rows, n_rows, width, n_outputs, n_factors, n_biases, n_per_bag, n_sums
     # A thread's scratch starts with the lines of z. These say where its other lines start, and its band of rows.
     cdef Py_ssize_t at_per_bag, at_probability, at_term, at_pull, at_spare, at_band, scratch_bytes
@@ -190,6 +200,8 @@ cdef class BagPass:
         self.bags = <const int32_t*>_data(members.segment_bags)
         self.slots = <const int32_t*>_data(members.segment_slots)
         self.n_bands, self.band_rows, self.n_rows = len(members.band_segments) - 1, members.band_rows, members.n_bagged
+        self.n_tables = members.n_tables
+        self.scattered = self.n_tables > 0
         self.single, self.width, self.n_outputs = z.itemsize == 4, z.shape[1], len(intercept)
         self.n_factors, self.n_per_bag = self.width // self.n_outputs - 1, per_bag.shape[1]
         self.n_biases = self.n_per_bag - self.n_outputs * self.n_factors
@@ -209,10 +221,10 @@ cdef class BagPass:
     cdef inline Py_ssize_t find(self, Chunk* chunk, Py_ssize_t segment, Py_ssize_t stop) noexcept nogil:
         """Describe the chunk that starts with `segment`, in a band that ends at `stop`. Returns the next segment."""
         cdef Py_ssize_t middle, end, low = segment
-        chunk.first = self.starts[segment]
+        chunk.first = segment if self.scattered else self.starts[segment]
         chunk.n = min(CHUNK, self.starts[stop] - chunk.first)
         end = min(segment + chunk.n, stop)
-        while end - low > 1:
+        while end - low > 1 and not self.scattered:
             middle = (low + end) // 2
             low, end = (middle, end) if self.starts[middle] < chunk.first + chunk.n else (low, middle)
         chunk.n_segments = end - segment
@@ -263,7 +275,7 @@ cdef class BagPass:
         return z + (band * self.band_rows if chunk.rows else chunk.first) * self.width
 
     cdef void sum_band(
-        self, Py_ssize_t band, floating* lines, const double* shift, bint peaks, double* out
+        self, Py_ssize_t band, floating* lines, const double* shift, bint peaks, double* out, floating* derivatives
     ) noexcept nogil:
         cdef Chunk chunk
         cdef Py_ssize_t i, k, s, segment = self.band_segments[band], stop = self.band_segments[band + 1]
@@ -272,6 +284,11 @@ cdef class BagPass:
         while segment < stop:
             segment = self.find(&chunk, segment, stop)
             term = self.load(&chunk, self.rows_of(&chunk, band, <floating*>self.scores), lines, shift)
+            for i in range(chunk.n if derivatives else 0):
+                derivatives[chunk.first + i] = term[i] * term[LINE + i]
+            if self.scattered and not peaks:
+                _transpose(out, chunk.bags, self.n_sums, term, chunk.n, False)
+                continue
             for k in range(self.n_sums):
                 if not peaks:
                     _reduce(&chunk, term + k * LINE, out + k, self.n_sums)
@@ -281,19 +298,31 @@ cdef class BagPass:
                     for i in range(chunk.starts[s] - chunk.first, chunk.starts[s + 1] - chunk.first):
                         peak[0] = max(peak[0], self.log_probability(lines, k, i))
 
-    def forward(self, shift=None, bint peaks=False):
+    def forward(self, shift=None, bint peaks=False, derivatives=None):
         """Each bag's sums of probability / exp(shift); or, with `peaks`, its largest log-probabilities."""
         shape = self.members.n_slots, self.n_sums
         result = np.full(shape, -INFINITY) if peaks else self.members.table(self.n_sums, np.float64)
-        cdef double* out = <double*>_data(result)
+        cdef double* tables = <double*>_data(result)
         cdef const double* shifts = <const double*>_data(shift)
-        cdef Py_ssize_t band
-        for band in prange(self.n_bands, nogil=True, schedule="guided", num_threads=self.n_threads):
-            if self.single:
-                self.sum_band(band, <float*>(self.scratch + threadid() * self.scratch_bytes), shifts, peaks, out)
-            else:
-                self.sum_band(band, <double*>(self.scratch + threadid() * self.scratch_bytes), shifts, peaks, out)
-        return merge_spills(result, self.members.spill_bags, peaks)
+        cdef void* kept = _data(derivatives)
+        cdef Py_ssize_t part, band, i, n_parts = self.n_tables or self.n_bands
+        cdef Py_ssize_t size = self.members.n_bags * self.n_sums if self.scattered else 0
+        cdef char* lines
+        cdef double* out
+        for part in prange(n_parts, nogil=True, schedule="guided", num_threads=self.n_threads):
+            lines, out = self.scratch + threadid() * self.scratch_bytes, tables + part * size
+            memset(out, 0, 0 if peaks else size * sizeof(double))
+            for band in range(part * self.n_bands // n_parts, (part + 1) * self.n_bands // n_parts):
+                if self.single:
+                    self.sum_band(band, <float*>lines, shifts, peaks, out, <float*>kept)
+                else:
+                    self.sum_band(band, <double*>lines, shifts, peaks, out, <double*>kept)
+        if not self.scattered or peaks:
+            return merge_spills(result, self.members.spill_bags, peaks)
+        for i in prange(0, size, 2048, nogil=True, schedule="static", num_threads=self.n_threads):
+            for part in range(1, n_parts):
+                _add_to(tables + i, tables + part * size + i, min(2048, size - i))
+        return result[: self.members.n_bags]
 
     cdef void differentiate(
         self, const Chunk* chunk, floating* lines, floating* term, const double* slopes, floating* by_slot
@@ -329,41 +358,58 @@ cdef class BagPass:
                     line[i] = e[i] * lines[self.at_per_bag + (self.n_biases + h) * LINE + i]
 
     cdef void differentiate_band(
-        self, Py_ssize_t band, floating* lines, const double* slopes, const double* shift, floating* by_slot,
-        double* by_output,
+        self, Py_ssize_t band, floating* lines, const void* slopes, const double* shift, const floating* derivatives,
+        floating* out, floating* by_slot, double* by_output,
     ) noexcept nogil:
         cdef Chunk chunk
         cdef Py_ssize_t c, segment = self.band_segments[band], stop = self.band_segments[band + 1]
         cdef size_t n_bytes = min(self.band_rows, self.n_rows - band * self.band_rows) * self.width * sizeof(floating)
-        cdef floating* rows = NULL
+        cdef floating* rows
         # Where bags overlap, a row's scores are needed until its last pair.
         cdef floating* pending = lines + self.at_band
         if self.pair_rows:
             memset(pending, 0, n_bytes)
         while segment < stop:
             segment = self.find(&chunk, segment, stop)
-            rows = self.rows_of(&chunk, band, <floating*>self.scores)
-            self.differentiate(&chunk, lines, self.load(&chunk, rows, lines, shift), slopes, by_slot)
+            if derivatives:
+                _expand(&chunk, <const floating*>slopes, 1, lines)
+                _scale(lines, derivatives + chunk.first, chunk.n)
+                if self.n_biases:
+                    _reduce(&chunk, lines, by_slot, 1)
+            else:
+                rows = self.rows_of(&chunk, band, <floating*>self.scores)
+                self.differentiate(&chunk, lines, self.load(&chunk, rows, lines, shift), <const double*>slopes, by_slot)
             for c in range(self.n_outputs):
                 by_output[c] += run_sum(lines + c * LINE, chunk.n)
-            _transpose(pending if self.pair_rows else rows, chunk.rows, self.width, lines, chunk.n, False)
+            rows = pending if self.pair_rows else self.rows_of(&chunk, band, out)
+            _transpose(rows, chunk.rows, self.width, lines, chunk.n, False)
         if self.pair_rows:
-            memcpy(rows, pending, n_bytes)
+            memcpy(out + band * self.band_rows * self.width, pending, n_bytes)
 
-    def backward(self, slopes, shift):
-        """From the slope in each sum, overwrite `z` with its gradient. Returns the intercept's and per_bag's."""
+    def backward(self, slopes, shift, derivatives=None, out=None):
+        """From the slope in each sum, write z's gradient to `out` or over z. Returns the intercept's and per_bag's."""
+        out = self.z if out is None else out
+        if derivatives is not None:
+            slopes = np.subtract(slopes[:, 1], slopes[:, 0], out=np.empty(len(slopes), self.z.dtype))
         result, totals = self.members.table(self.n_per_bag, self.z.dtype), np.zeros((self.n_bands, self.n_outputs))
         cdef void* by_slot = <void*>_data(result)
         cdef double[:, ::1] by_band = totals
-        cdef const double* pulls = <const double*>_data(slopes)
+        cdef const void* pulls = _data(slopes)
+        cdef const void* kept = _data(derivatives)
+        cdef void* by_row = _data(out)
         cdef const double* shifts = <const double*>_data(shift)
         cdef char* lines
         cdef Py_ssize_t band
         for band in prange(self.n_bands, nogil=True, schedule="guided", num_threads=self.n_threads):
             lines = self.scratch + threadid() * self.scratch_bytes
             if self.single:
-                self.differentiate_band(band, <float*>lines, pulls, shifts, <float*>by_slot, &by_band[band, 0])
+                self.differentiate_band(
+                    band, <float*>lines, pulls, shifts, <float*>kept, <float*>by_row, <float*>by_slot, &by_band[band, 0]
+                )
             else:
-                self.differentiate_band(band, <double*>lines, pulls, shifts, <double*>by_slot, &by_band[band, 0])
-        self.z[self.n_rows:] = 0
+                self.differentiate_band(
+                    band, <double*>lines, pulls, shifts, <double*>kept, <double*>by_row, <double*>by_slot,
+                    &by_band[band, 0],
+                )
+        out[self.n_rows:] = 0
         return totals.sum(axis=0), merge_spills(result, self.members.spill_bags, False)

@@ -32,6 +32,7 @@ cdef extern from "simd.h" nogil:
     ctypedef struct f32xN:
         pass
     f64xN lanes_widen(const float* floats)
+    f64x2 lanes_pair(double first, double second)
     double lanes_get(f64xN a, int i)
     void lanes_clear(...)
     void lanes_add(...)

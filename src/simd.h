@@ -38,6 +38,7 @@ typedef VECTOR(int32_t, VECTOR_BYTES) i32xN;
 /* The return type of a function whose calls must all be inlined, so that their constant arguments fold. */
 #define flat_void __attribute__((flatten, noinline)) void
 #define touch(address) ((void)*(volatile const char *)(address))
+#define lanes_pair(first, second) ((f64x2){first, second})
 #define lanes_get(a, i) ((a)[i])
 #define lanes_clear(a) ((a) = (__typeof__(a)){0})
 #define lanes_add(a, b) ((a) += (b))
@@ -50,6 +51,8 @@ static const int32_t MASKS[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1
     static inline type run_sum_##type(const type *x, long n) {                                            \
         const long lanes = sizeof(wide) / sizeof(type);                                                   \
         wide total = {0};                                                                                 \
+        for (const wide *v; v = (const wide *)x, n > 4 * lanes; n -= 4 * lanes, x += 4 * lanes)           \
+            total += (v[0] + v[1]) + (v[2] + v[3]);                                                       \
         for (; n > lanes; n -= lanes, x += lanes) total += *(const wide *)x;                              \
         total += (wide)(*(const i32xN *)x & *(const i32xN *)(MASKS + 16 - n * (long)sizeof(type) / 4));   \
         narrow parts[sizeof(wide) / sizeof(narrow)];                                                      \

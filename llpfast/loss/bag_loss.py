@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from llpfast.bags import Bags, as_bags
-from llpfast.core.kernels import kernels
-from llpfast.core.members import Members, arrange_members
-from llpfast.core.threads import resolve_threads
+from llpfast.core.members import Members, members_in_place
 from llpfast.loss.counts import Counts, countable
 from llpfast.loss.link import outputs, probabilities
 from llpfast.loss.passes import Scorer, backward, forward
@@ -115,9 +113,7 @@ class BagLoss:
         """
         # Their scikit-learn wrappers pass (labels, scores), and their own interfaces (scores, data set).
         scores = np.asarray(data if isinstance(data, np.ndarray) else scores)
-        gradient, sizes = self.loss_gradient(scores)[1], self.bags.sizes
-        mass = self.bags.membership @ (self._weights / sizes / np.minimum(sizes, MAX_OVERRELAXATION))
-        mass += 0 if self.soft_labels is None else self.soft_labels.sum(axis=1)
+        gradient, mass = self.loss_gradient(scores)[1], self._mass
         p = outputs(probabilities(scores if self.softmax else scores.ravel(), n_threads=self.n_threads))
         hessian = (p * (1 - p)).reshape(len(mass), -1) * mass[:, None]
         return gradient, np.maximum(hessian, 1e-16, dtype=gradient.dtype).reshape(scores.shape)
@@ -139,14 +135,14 @@ class BagLoss:
         return float(value + label_value), by_parameter, by_bag, by_intercept
 
     @cached_property
+    def _mass(self) -> np.ndarray:
+        sizes = self.bags.sizes
+        mass = self.bags.membership @ (self._weights / sizes / np.minimum(sizes, MAX_OVERRELAXATION))
+        return mass if self.soft_labels is None else mass + self.soft_labels.sum(axis=1)
+
+    @cached_property
     def _rows(self) -> "_Rows":
-        order, members = arrange_members(self.bags.membership, True, self.n_threads)
-        labels = None if self.soft_labels is None else self.soft_labels[order]
-        if (np.diff(order) > 0).all():
-            return _Rows(members, None, None, labels, self.n_threads)
-        places = np.empty(len(order), np.int32)
-        places[order] = np.arange(len(order))
-        return _Rows(members, order.astype(np.int32), places, labels, self.n_threads)
+        return _Rows(members_in_place(self.bags.membership), self.soft_labels, self.n_threads)
 
 
 @dataclass(frozen=True)
@@ -154,16 +150,9 @@ class _Rows:
     """All rows as one block without features."""
 
     members: Members
-    order: np.ndarray | None  # None if the rows come bag by bag already
-    places: np.ndarray | None  # the inverse
     soft_labels: np.ndarray | None
     n_threads: int | None
     memo: dict[str, Any] = field(default_factory=dict)
-
-    def take(self, values: np.ndarray, index: np.ndarray | None) -> np.ndarray:
-        out = np.empty_like(values)
-        kernels.pack(values, index, None, out, resolve_threads(self.n_threads, 2 * out.size))
-        return out
 
 
 @dataclass(frozen=True)
@@ -173,7 +162,7 @@ class _Given(Scorer):
     values: np.ndarray
 
     def scores(self, block: _Rows) -> np.ndarray:
-        return block.take(self.values, block.order)
+        return np.broadcast_to(self.values, self.values.shape)  # read-only, since they are the caller's
 
     def backward(self, block: _Rows, gradient: np.ndarray) -> np.ndarray:
-        return gradient if block.places is None else block.take(gradient, block.places)
+        return gradient

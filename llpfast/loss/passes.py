@@ -22,7 +22,7 @@ class Scorer(Keyed, ABC):
 
     @abstractmethod
     def scores(self, block: Any) -> np.ndarray:
-        """A new array of the block's scores, in `per_bag`'s dtype."""
+        """The block's scores, in `per_bag`'s dtype. The loss may overwrite them, unless they are read-only."""
 
     @abstractmethod
     def backward(self, block: Any, gradient: np.ndarray) -> np.ndarray:
@@ -34,10 +34,10 @@ class LabelledBlock(Block):
     soft_labels: np.ndarray  # (rows, classes); a row sums to its weight
 
 
-def _scores(block: Any, scorer: Scorer) -> np.ndarray:
-    """The backward pass takes over the forward pass's scores, if the block still has them."""
-    key, scores = block.memo.pop("scores", (None, None))
-    return scores if key == scorer.key else scorer.scores(block)
+def _scores(block: Any, scorer: Scorer) -> tuple[np.ndarray, np.ndarray | None]:
+    """A pass takes over the last one's scores and derivatives, if the block still has them."""
+    key, kept = block.memo.pop("scores", (None, None))
+    return kept if key == scorer.key else (scorer.scores(block), None)
 
 
 def _bag_pass(block: Any, scorer: Scorer, scores: np.ndarray, softmax: bool) -> tuple[kernels.BagPass, int]:
@@ -53,11 +53,14 @@ def forward(
     block: Any, scorer: Scorer, softmax: bool, shift: np.ndarray | None, peaks: bool, counts: Transform | None
 ) -> tuple[np.ndarray, ...]:
     """`BagPass.forward`, and then the counts' logarithms if there are counts."""
-    scores = _scores(block, scorer)
+    scores, derivatives = _scores(block, scorer)[0], None
+    if scores.shape[1] == 1 and shift is None:
+        derivatives = np.empty((max(len(block.members.row_bags), len(scores)), 1), scores.dtype)
     bag_pass, n_threads = _bag_pass(block, scorer, scores, softmax)
-    block.memo["scores"] = scorer.key, scores
     logs = [] if counts is None else [counts.logs(block.members, _probabilities(scorer, scores, n_threads), n_threads)]
-    return bag_pass.forward(shift, peaks), *logs
+    sums = bag_pass.forward(shift, peaks, derivatives)
+    block.memo["scores"] = scorer.key, (scores, derivatives)
+    return sums, *logs
 
 
 def backward(
@@ -69,7 +72,7 @@ def backward(
     counts: tuple[Transform, np.ndarray] | None,
 ) -> tuple[np.ndarray, ...]:
     """The soft labels' loss; and the whole loss's gradient in the parameters, `per_bag` and the intercept."""
-    scores, by_row, value = _scores(block, scorer), [], 0.0
+    (scores, derivatives), by_row, value = _scores(block, scorer), [], 0.0
     bag_pass, n_threads = _bag_pass(block, scorer, scores, softmax)
     if (labels := getattr(block, "soft_labels", None)) is not None:
         by_row.append(np.empty_like(scores))
@@ -78,8 +81,12 @@ def backward(
     if counts is not None:
         p = _probabilities(scorer, scores, n_threads)
         by_row.append(counts[0].gradient(block.members, p, counts[1], n_threads)[:, None])
-    by_intercept, by_bag = bag_pass.backward(slopes, shift)  # the scores are now their gradient
+    if derivatives is not None and block.members.pair_rows is None:
+        gradient = derivatives
+    else:
+        gradient = scores if scores.flags.writeable else np.empty_like(scores)
+    by_intercept, by_bag = bag_pass.backward(slopes, shift, derivatives, gradient)
     for part in by_row:
-        scores += part
+        gradient += part
         by_intercept += np.einsum("ij->j", part, dtype=np.float64)
-    return np.array(value), scorer.backward(block, scores), by_bag, by_intercept
+    return np.array(value), scorer.backward(block, gradient), by_bag, by_intercept

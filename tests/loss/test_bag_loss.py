@@ -37,6 +37,31 @@ def test_the_default_is_equation_8(n_classes, overlap, scale):
     assert not gradient[bags.membership.sum(axis=1) == 0].any()
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("size", [1, 3, 2000])
+@pytest.mark.parametrize("layout", ["by bag", "shuffled", "with gaps", "overlapping"])
+def test_rows_in_any_order_give_numpys_gradient_and_the_same_bits_on_any_threads(n_classes, size, layout):
+    rng, n_rows = np.random.default_rng(3), 42_000
+    owner = np.arange(n_rows) // size if layout == "by bag" else rng.permutation(n_rows) // size
+    membership = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), owner)))
+    if layout == "overlapping":
+        membership = sparse.hstack([membership, membership[rng.permutation(n_rows)]], "csr")
+    if layout == "with gaps":
+        nothing = sparse.csr_array((9000, membership.shape[1]))
+        membership = sparse.vstack([nothing, membership[:777], nothing, membership[777:], nothing], "csr")
+    bags = Bags(membership, rng.dirichlet(np.ones(n_classes), membership.shape[1]))
+    scores = draw_scores(rng, membership.shape[0], n_classes)
+    given, p = scores.copy(), softmax(np.c_[0 * scores, scores] if n_classes == 2 else scores, axis=1)
+    sums = membership.T @ p
+    pulls = membership @ (-bags.proportions / sums) * p
+    expected = (pulls - p * pulls.sum(axis=1, keepdims=True))[:, -scores[0].size :].reshape(scores.shape)
+    (value, gradient), again = (BagLoss(bags, n_threads=n).loss_gradient(scores) for n in (1, 2))
+    assert value == pytest.approx(-np.vdot(bags.proportions, np.log(sums / size)))
+    assert_allclose(gradient, expected, atol=1e-13)
+    assert value == again[0] and (gradient == again[1]).all() and (scores == given).all()
+    assert_allclose(BagLoss(bags).loss_gradient(scores.astype(np.float32))[1], expected, atol=1e-6)
+
+
 @pytest.mark.parametrize(("n_classes", "ranges", "counts", "soft"), list(product([2, 3], *[[False, True]] * 3)))
 def test_gradient_matches_finite_differences(n_classes, ranges, counts, soft):
     rng = np.random.default_rng(1)

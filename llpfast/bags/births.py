@@ -74,13 +74,14 @@ def age_shares(
     """
     starts = [min_age, *edges]
     if len(starts) < 2 or any(first >= second for first, second in pairwise(starts)):
-        raise ValueError(f"edges must rise from above min_age={min_age}, got {list(edges)}.")
+        raise ValueError(f"`edges` must rise from above `min_age={min_age}`, got {list(edges)}.")
     living = _living(births, life_table, year, min_age)
     missing = np.setdiff1d(year - np.arange(min_age, max(OLDEST_NEEDED, *edges) + 1), births["year"].unique())
     if len(missing):
+        are_recent = missing[0] > births["year"].max()
         raise ValueError(
             f"Ages in {year} need the births of {len(missing)} more years ({examples(missing)}). "
-            "Read the files of all years, or lower year."
+            f"Read the files of all years{', or lower `year`' if are_recent else ''}."
         )
     bands = [f"{first}-{second - 1}" for first, second in pairwise(starts)] + [f"{starts[-1]}+"]
     return _shares(living, np.searchsorted(edges, year - living["year"], side="right"), bands)
@@ -124,7 +125,7 @@ def _living(births: pd.DataFrame, life_table: pd.DataFrame, year: int, min_age: 
     _check_columns(life_table, "life_table", ["birth_year", "sex", "age", "lx"])
     births = births[births["year"] <= year - min_age]
     if births.empty:
-        raise ValueError(f"Nobody in births is {min_age} or older in {year}. Check year and min_age.")
+        raise ValueError(f"Nobody in births is {min_age} or older in {year}. Check `year` and `min_age`.")
     cohorts = births.groupby(["sex", "year"])
     survival = np.empty(cohorts.ngroups)
     tables = {sex: _survival(life_table, sex) for sex in births["sex"].unique()}
@@ -138,7 +139,7 @@ def _survival(life_table: pd.DataFrame, sex: str) -> pd.DataFrame:
     """Return the share who survive, by year of birth (rows) and age (columns)."""
     table = life_table[life_table["sex"] == sex].pivot(index="birth_year", columns="age", values="lx")
     if table.empty or table.columns.tolist() != list(range(table.shape[1])) or table.isna().any(axis=None):
-        raise ValueError(f"life_table must give lx for the sex {sex!r} at every age from 0, in each birth year.")
+        raise ValueError(f"`life_table` must give lx for the sex {sex!r} at every age from 0, in each birth year.")
     return table.div(table[0], axis=0)
 
 

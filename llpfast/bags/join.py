@@ -28,13 +28,13 @@ def join_pairs(
     if not found.any():
         raise ValueError(
             f"No key matches: the rows have {examples(match.unmatched_keys) or 'none'} and the table has "
-            f"{examples(table_keys) or 'none'}. Index the proportions by the same kind of key as the rows."
+            f"{examples(table_keys) or 'none'}. Give the rows and the proportions the same kind of key."
         )
     membership = membership_from_pairs(rows[found], match.positions[found], (n_rows, len(table_keys)))
     sizes = np.bincount(membership.indices, minlength=len(table_keys))
     kept = np.flatnonzero(sizes >= min_size)
     if not len(kept):
-        raise ValueError(f"No bag has min_size={min_size} rows; the largest has {sizes.max()}. Lower it.")
+        raise ValueError(f"No bag has {min_size} rows; the largest has {sizes.max()}. Lower `min_size`.")
     membership = membership[:, kept]
     report = JoinReport(
         source=source,

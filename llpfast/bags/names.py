@@ -118,6 +118,6 @@ def _rescaled(bags: Bags, class_shares: Any) -> Bags:
         shares = shares * target / (current + tiny)
         shares /= shares.sum(axis=1, keepdims=True)
     raise ValueError(
-        f"These names cannot make up class_shares={target.tolist()}: too many belong to one class alone. "
+        f"These names cannot make up `class_shares` of {target.tolist()}: too many belong to one class alone. "
         f"The nearest is {current.round(3).tolist()}."
     )

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-ADVICE = "Put X in the keys' order with X.loc[keys.index]; or, to pair rows by position, pass keys.to_numpy()."
+BY_POSITION = "To pair rows by position, pass keys.to_numpy()."
+ADVICE = f"To pair rows by their labels, pass X.loc[keys.index]. {BY_POSITION}"
 
 
 def index_of(rows: Any) -> pd.Index | None:
@@ -23,7 +24,7 @@ def row_order(own: pd.Index | None, wanted: pd.Index | None) -> np.ndarray | Non
     if own.has_duplicates or any(index.equals(pd.RangeIndex(len(index))) for index in (own, wanted)):
         raise ValueError(
             "The rows and their keys or labels have one pandas index in two orders, and it may not identify the rows: "
-            f"it has repeats, or one side is just numbered from 0. {ADVICE}"
+            + (f"it has repeats. {BY_POSITION}" if own.has_duplicates else f"one side is numbered from 0. {ADVICE}")
         )
     return own.get_indexer(wanted)
 

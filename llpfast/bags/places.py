@@ -78,8 +78,8 @@ def place_bags(
     positions = nearest_centers(latitudes, longitudes, centers, max_km)
     if (positions < 0).all():
         raise ValueError(
-            f"None of the {len(positions):,} points is within max_km={max_km} of a centre. Check that "
-            "latitude comes first and that longitudes west of Greenwich are negative, or raise max_km."
+            f"None of the {len(positions):,} points is within {max_km:g} km of a centre. Check that "
+            "latitude comes first and that longitudes west of Greenwich are negative, or raise `max_km`."
         )
     # Far rows get a key of their own, so that the report counts them apart from those without coordinates.
     codes, keys = pd.Index([*centers.index, f"over {max_km:g} km from any centre"], dtype=object).factorize()

@@ -23,8 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a term may not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:] if argv is None else argv
     try:
-        _run(sys.argv[1:] if argv is None else argv, own_process=argv is None)
+        _run(words, own_process=argv is None)
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -36,8 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("LLPFAST_DEBUG"):
             raise
-        advice = "Out of memory. Try fit --work-dir. " if isinstance(error, MemoryError) else ""
-        print(printable(f"llpfast: error: {advice}{as_flags(str(error))}"), file=sys.stderr)
+        message = as_flags(str(error))
+        if isinstance(error, MemoryError):
+            could_use_disk = words[0] in ("check", "fit") and not {"--work-dir", "--keywords"} & set(words)
+            message = f"Out of memory. {'Try fit --work-dir. ' * could_use_disk}{message}"
+        print(printable(f"llpfast: error: {message}"), file=sys.stderr)
         return USER_ERROR
     return 0
 

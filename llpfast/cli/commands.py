@@ -107,7 +107,7 @@ def _source(flags: dict[str, Any], args: Namespace) -> io.Source:
     if kind == "place":
         options |= take(PLACE_FLAGS, ["centers"])
     if flags:
-        raise ValueError(f"{_spelled(flags)} cannot be used with this {_spelled([kind])}. See --help.")
+        raise ValueError(f"{_spelled(flags)} cannot be used with this {_spelled([kind])}. Leave it out.")
     match kind:
         case "bag":
             return io.Groups(value, **options)

@@ -1,29 +1,20 @@
 # ruff: noqa: E501
-"""Files in the shapes that publishers and platforms use. Where one is refused, its advice is followed."""
+"""Files in the shapes that publishers and platforms use."""
 
 import json
 import re
 import shlex
-from pathlib import Path
-from zipfile import ZipFile
 
 import pandas as pd
 import pytest
 
 from llpfast import load
+from tests.advice.cases import AS_SAID, CHECK, POSTS, SHARES, TERMS, USUAL_FILES, assert_joined, follow, on, write
 
-POSTS = "user,area,state,text\nu1,Ash,East,one #north\nu2,Oak,West,two #south\n"
-SHARES = "area,a,b\nAsh,60,40\nOak,30,70\n"
-CHECK = "check p.csv --text text --user user --bag area --proportions t.csv"
-TERMS = "--terms --proportions tags.csv"
 ACS = '\ufeff"GEO_ID","NAME","B_1E","B_1M","B_2E",\n"Geography","Name","Estimate!!Own","Margin","Estimate!!Rent",\n'
 ACS += '"0500000US01001","Ash, East","600","*****","400",\n"0500000US01003","Oak, East","30","9","70",\n'
 ACS += '"0500000US01005","Elm, East","-666666666","-","5",\n'
 FIPS = "user,area,text\nu1,1001,one\nu2,01003,two\n"
-OFFICES = (
-    "area,office,party,n\nAsh,Mayor,a,6\nAsh,Mayor,b,4\nOak,Mayor,a,3\nOak,Mayor,b,7\nAsh,Clerk,a,1\nOak,Clerk,b,9\n"
-)
-NAMESAKES = "state,area,a,b\nEast,Ash,6,4\nWest,Ash,1,9\nWest,Oak,3,7\n"
 
 
 def jsonl(*records):
@@ -44,31 +35,9 @@ def long_window(text):
     return b"\x28\xb5\x2f\xfd\x00\xa8" + (len(text.encode()) << 3 | 1).to_bytes(3, "little") + text.encode()
 
 
-def on(posts):
-    return CHECK.replace("p.csv", posts)
-
-
-@pytest.fixture
-def write(run):
-    def write(inputs):
-        defaults = {"p.csv": POSTS, "t.csv": SHARES, "tags.csv": "hashtag,a,b\n#north,60,40\n#south,30,70\n"}
-        for name, content in (defaults | inputs).items():
-            Path(name).parent.mkdir(exist_ok=True)
-            if isinstance(content, dict):
-                with ZipFile(name, "w") as archive:
-                    for member, text in content.items():
-                        archive.writestr(member, text)
-            else:
-                Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-    return write
-
-
-def assert_joined(summary):
-    """Two people, in bags of 60% and 30%."""
-    source = summary["sources"][0]
-    assert (source["bags"], source["matched_rows"]) == (2, 2)
-    assert source["shares"]["a"] == pytest.approx({"mean": 0.45, "min": 0.3, "max": 0.6})
+@pytest.fixture(autouse=True)
+def usual_files(run):
+    write(USUAL_FILES)
 
 
 READ = {
@@ -148,7 +117,7 @@ READ = {
 
 
 @pytest.mark.parametrize(("inputs", "command", "notes"), READ.values(), ids=READ)
-def test_downloads_are_read_as_they_come(run, write, inputs, command, notes):
+def test_downloads_are_read_as_they_come(run, inputs, command, notes):
     write(inputs)
     summary = run(f"{command} --json").json
     assert_joined(summary)
@@ -156,63 +125,21 @@ def test_downloads_are_read_as_they_come(run, write, inputs, command, notes):
     assert all(part in note for part, note in zip(notes, summary["notes"], strict=True)), summary["notes"]
 
 
-LATE_QUOTES = "user\tarea\ttext\n" + "u1\tAsh\tone\n" * 1100 + 'u1\tAsh\t"opens\nu2\tOak\ttwo\nu1\tAsh\t55"\n'
-# The files, the command, what the error says, and the flags that it names; these are added, or replace their like.
+# The files, the command, what the error says, and the flags that it names.
 REFUSED = {
-    "offices": ({"t.csv": OFFICES}, f"{CHECK} --pivot party,n --classes a,b", "differ in 'office'", "--where office=Mayor"),
-    "offices, added": ({"t.csv": OFFICES}, f"{CHECK} --pivot party,n --classes a,b --sum", "different things", "--where office=Mayor"),
-    "years": ({"t.csv": "area,year,a,b\nAsh,1,5,1\nAsh,2,1,3\nOak,1,3,7\n"}, f"{CHECK} --classes a,b --sum", "'year'", "--sum-over year"),
-    "wards": ({"t.csv": "area,ward,a,b\nAsh,x,5,1\nAsh,y,1,3\nOak,z,3,7\n"}, f"{CHECK} --classes a,b", "'ward'", "--sum"),
-    "small percentages": ({"t.csv": "area,pct\nAsh,0.6\nOak,0.3\n"}, f"{CHECK} --classes a=pct,b", "named as a percentage", "--out-of 1"),
-    "rates": ({"t.csv": "area,per_1000\nAsh,600\nOak,300\n"}, f"{CHECK} --classes a=per_1000,b", "rate", "--out-of 1000"),
-    "measurements": ({"t.csv": "area,income\nAsh,60\nOak,30\n"}, f"{CHECK} --classes a=income,b", "not supported", "--out-of 100"),
-    "overlap": ({"t.csv": "area,x,y\nAsh,.6,.7\nOak,.3,.9\n"}, f"{CHECK} --classes a=x,b=y", "overlap", "--classes a=x,other"),
     "damaged character": (
         {"p.csv": (POSTS + "u1,Ash,East,día más\n" * 20).encode() + b"u1,Ash,East,caf\xc3\n"}, CHECK, "line 24 is not UTF-8", "--encoding utf-8"
     ),
-    "stray quotes": ({"p.csv": LATE_QUOTES}, CHECK, "line 1102", "--no-quotes"),
-    "open quote": ({"p.csv": POSTS.replace("one", '"one')}, CHECK, "line 2", "--no-quotes"),
-    "decimal mark": ({"t.csv": "area,a,b\nAsh,1.5,1\nOak,3,7\n".replace("1.5,1", "1.503,1.002")}, f"{CHECK} --classes a,b", "thousands mark", "--decimal ,"),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize(("inputs", "command", "cause", "advice"), REFUSED.values(), ids=REFUSED)
-def test_the_advice_of_a_refusal_works(run, write, inputs, command, cause, advice):
-    write(inputs)
-    error = run(command, 2).err
-    assert cause in error
-    assert re.search(rf"{re.escape(advice)}(?![\w-])", error)
-    command = re.sub(rf"{advice.split()[0]} \S+", "", command)
-    assert_joined(run(f"{command} {advice} --json").json)
+def test_the_advice_of_a_refusal_works(run, inputs, command, cause, advice):
+    follow(run, inputs, command, {advice: AS_SAID})
+    assert cause in run(command, 2).err
 
 
-# Advice that leaves a choice: the flag that it names, and the command once the user has chosen.
-CHOSEN = {
-    "namesakes": ({"t.csv": NAMESAKES}, f"{CHECK} --classes a,b --sum", "--key state+area", CHECK.replace("area", "state+area") + " --classes a,b --key state+area"),
-    "two tables": ({"t.zip": {"x.csv": SHARES, "y.csv": SHARES}}, CHECK.replace("t.csv", "t.zip"), "'t.zip#x.csv'", CHECK.replace("t.csv", "'t.zip#x.csv'")),
-    "which key": ({"t.csv": "x,y,a,b\nAsh,p,60,40\nOak,q,30,70\n"}, CHECK, "as --key", f"{CHECK} --key x"),
-    "which classes": ({"t.csv": "area,a,b\nAsh,6,4\nOak,3,7\n"}, CHECK, "--classes A=COLUMN,B=COLUMN", f"{CHECK} --classes a=a,b=b"),
-    "no rest": ({"t.csv": "area,a,n\nAsh,600,1000\nOak,300,1000\n"}, f"{CHECK} --classes a,b", "--total", f"{CHECK} --classes a,b --total n"),
-    "total as a class": ({"t.csv": "area,a,total\nAsh,6,10\nOak,3,10\nElm,1,9\n"}, f"{CHECK} --classes a,total", "--total total", f"{CHECK} --classes a,b --total total"),
-    "added shares": ({"t.csv": "area,pct_a,pct_b,a,b\nAsh,83,17,5,1\nAsh,25,75,1,3\nOak,30,70,3,7\n"}, f"{CHECK} --classes a=pct_a,b=pct_b --sum", "counts as --classes, with --sum", f"{CHECK} --classes a,b --sum"),
-    "mixed units": ({"t.csv": "area,a,b\nAsh,.6,400\nOak,.3,700\n"}, f"{CHECK} --classes a,b", "NAME=", f"{CHECK} --classes a,b="),
-    "other suffix": ({"p/a.txt": POSTS}, on("p"), "'p/*.txt'", on("'p/*.txt'")),
-    "centres' key": (
-        {"p.csv": "lat,lon,text\n45,-93,one\n30,-97,two\n", "c.csv": "town,lat,lon\nAsh,45,-93\nOak,30,-97\n"},
-        (PLACES := "check p.csv --text text --place lat,lon --centers c.csv --proportions t.csv"), "--centers-key", f"{PLACES} --centers-key town",
-    ),
-    "other names": ({"u.csv": "area,x,y\nAsh,.6,.4\nOak,.3,.7\n"}, (TWO := f"{CHECK} --bag area --proportions u.csv"), "--classes renames", f"{TWO} --classes a=x,b=y"),
-}  # fmt: skip
-
-
-@pytest.mark.parametrize(("inputs", "command", "advice", "followed"), CHOSEN.values(), ids=CHOSEN)
-def test_advice_that_leaves_a_choice_works(run, write, inputs, command, advice, followed):
-    write(inputs)
-    assert advice in run(command, 2).err
-    assert_joined(run(f"{followed} --json").json)
-
-
-def test_a_class_under_another_name_is_not_zero(run, write):
+def test_a_class_under_another_name_is_not_zero(run):
     write({"t.csv": "area,party,n\nAsh,a,6\nAsh,b,4\nOak,a,3\nOak,b party,7\n"})
     command = f"{CHECK} --pivot party,n --json --classes"
     summary = run(f"{command} a,b").json
@@ -221,19 +148,12 @@ def test_a_class_under_another_name_is_not_zero(run, write):
     assert_joined(run(f"{command} 'a,b=b+b party'").json)
 
 
-def test_a_slip_that_a_post_needs_stops_the_run(run, write):
-    write({"t.csv": SHARES.replace("70", "7O")})
-    assert "line 3: '7O'" in run(f"{CHECK} --classes a,b", 2).err
-    write({"t.csv": SHARES.replace("30,70", ",")})
-    assert run(f"{CHECK} --classes a,b --json").json["sources"][0]["bags"] == 1
-
-
-def test_rows_that_repeat_their_last_columns_are_named_as_such(run, write):
+def test_rows_that_repeat_their_last_columns_are_named_as_such(run):
     write({"t.csv": "area;party;n\nAsh;a;6;b;4\nOak;a;3;b;7\n"})
     assert "repeat the header's last columns" in run(f"{CHECK} --pivot party,n --classes a,b", 2).err
 
 
-def test_short_names_in_other_scripts_are_masked(run, write):
+def test_short_names_in_other_scripts_are_masked(run):
     write(
         {
             "p.csv": POSTS.replace("Ash", "青山").replace("Oak", "IN"),
@@ -243,7 +163,7 @@ def test_short_names_in_other_scripts_are_masked(run, write):
     assert run(f"{CHECK} --json").json["masked_names"] == 1
 
 
-def test_the_social_security_administrations_life_tables(run, write):
+def test_the_social_security_administrations_life_tables(run):
     life = "Cohort life tables\nby year of birth\nYear,x,q(x),l(x)\n" + "".join(
         f"1990,{x},0.1,{{}}\n" for x in range(40)
     )
@@ -253,7 +173,7 @@ def test_the_social_security_administrations_life_tables(run, write):
     assert run(f"{command} --json").json["sources"][0]["shares"]["F"]["mean"] == pytest.approx(0.5)
 
 
-def test_users_text_cannot_steer_the_terminal(run, write):
+def test_users_text_cannot_steer_the_terminal(run):
     write({"t\x1b[2J.csv": "Title\narea,a\x1b[31m,b\x9b\nAsh,60,40\nOak,30,70\nE\x1b]0;x\x07,50,50\n"})
     command = CHECK.replace("t.csv", shlex.quote("t\x1b[2J.csv"))
     for result in (run(command), run(f"{command} --key z", 2), run(f"{command} --\x1bc", 2)):

@@ -24,6 +24,8 @@ from llpfast.io.tables.reader import Reader
 from llpfast.models.base import class_prior
 from llpfast.text import match_phrases
 
+RENAME = "Name them alike: `classes` renames those of a table of proportions."
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -209,17 +211,17 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts, kind: str | N
     parts = []
     with warnings.catch_warnings(action="ignore", category=JoinWarning):  # the result says it all
         for source, (table, slips) in zip(inputs.sources, tables, strict=True):
-            spelled = labelling.as_classes(table.columns, classes, source.proportions.path)
+            spelled = labelling.as_classes(table.columns, classes, source.proportions.path, RENAME)
             parts.append(source.bags(posts, table.set_axis(spelled, axis=1), reader))
             _refuse_slips(parts[-1].joins[0], slips)
     if labels is not None:
         parts.append(Bags.from_labels(labelling.as_classes(labels, classes, inputs.labels or inputs.label)))
     if keywords is not None:
-        keywords["label"] = labelling.as_classes(keywords["label"], classes, inputs.keywords)
+        keywords["label"] = labelling.as_classes(keywords["label"], classes, inputs.keywords, RENAME)
         keywords["rows"] = match_phrases(posts.texts, keywords["phrase"].tolist()).sum(axis=0).astype(int)
     shares = None
     if inputs.class_shares:
-        spelled = labelling.as_classes(list(inputs.class_shares), classes, "`class_shares`")
+        spelled = labelling.as_classes(list(inputs.class_shares), classes, "`class_shares`", RENAME)
         shares = dict(zip(spelled, inputs.class_shares.values(), strict=True))
     bags = Bags.concat(parts) if parts else None
     return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts, keywords))

@@ -27,7 +27,7 @@ def read_labelled(paths: Paths, label: str | None, columns: Columns, reader: Rea
     user = columns.user if columns.user and columns.user in head else None
     has_content = all(name in head for name in columns.content)
     if not (user or has_content):
-        way = f"the column {columns.user!r}" if columns.user else "`user`, to label people by their ids"
+        way = f"the column {columns.user!r}" if columns.user else "the ids of people, for a fit with `user`"
         raise ValueError(
             f"{head.path} must say what is labelled. It needs {examples(columns.content)} as in the {columns.noun}, or "
             f"{way}; it has {examples(head.columns)}."
@@ -87,12 +87,16 @@ def distinct_classes(labels: pd.Series) -> list[str]:
     return sorted(spellings[~normalize_keys(spellings).duplicated()])
 
 
-def as_classes(labels: Sequence[str] | pd.Series, classes: Sequence, what: object) -> np.ndarray:
+def as_classes(
+    labels: Sequence[str] | pd.Series,
+    classes: Sequence,
+    what: object,
+    advice: str = "Name them alike, or leave those labels empty.",
+) -> np.ndarray:
     """Spell each label as its class is spelled; None for a blank one."""
     positions, named = match_classes(labels, classes), pd.Index(labels).fillna("")
     if len(unknown := named[(positions < 0) & (named != "")].unique()):
         raise ValueError(
-            f"{what} has the classes {examples(unknown)}, which are not among "
-            f"{examples(list(classes))}. Name them alike (`classes` renames a table's), or leave a label empty."
+            f"{what} has the classes {examples(unknown)}, which are not among {examples(list(classes))}. {advice}"
         )
     return np.array([*classes, None], object)[positions]

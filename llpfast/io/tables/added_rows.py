@@ -1,9 +1,10 @@
 """Rows that repeat a key: whether they are parts of one whole, and so may be added."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,13 +39,18 @@ def group_codes(*columns: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class AddedRows:
-    """Rows with one entry in `groups` would be added. The `used` columns are the key and the numbers."""
+    """Rows with one entry in `groups` would be added. The `used` columns are the key and the numbers.
+
+    The table has been filtered by `where`. `counts_in` is the parameter that names its columns of numbers.
+    """
 
     table: Table
     key: str
     groups: np.ndarray
     used: Sequence[str]
     note: Note
+    where: Mapping[str, Any]
+    counts_in: str
 
     @cached_property
     def labels(self) -> dict[str, np.ndarray]:
@@ -106,24 +112,37 @@ class AddedRows:
             f"{table.where(rows[at])} repeats the key {keys.iloc[rows[at]]!r} of {table.where(first[at])}. "
             f"The {repeats.sum():,} rows that repeat a key {how}"
         )
-        name = next(iter(apart or differs), None)
-        values = table.text(name).take([first[at], rows[at]]).tolist() if name else []
-        where = {name: values[0]} if name else {"COLUMN": "VALUE"}
-        pick = (
-            f"Pick one row per key with `where={where!r}`, or use a fuller key: `key='{name or 'COLUMN'}+{self.key}'`, "
-            "with the bags' column spanning the same two."
-        )
+        pick = self._ways_to_one_row(apart or list(differs)[:1], first[at], keys, bool(apart))
         if shares:
+            counts = "" if apart else f" Or pass columns of counts as `{self.counts_in}`, with `sum=True`."
             raise ValueError(
                 f"{start}. {listing(shares)} are percentages or shares, which cannot be added: small places would "
-                f"weigh as much as large ones. {pick} Or pass columns of counts as `classes`, with `sum=True`."
+                f"weigh as much as large ones. {pick}{counts}"
             )
         if apart:
+            values = table.text(apart[0]).take([first[at], rows[at]]).tolist()
             raise ValueError(
-                f"{start}, and {name!r} shows them to be different things ({examples(values)}). {pick} "
+                f"{start}, and {apart[0]!r} shows them to be different things ({examples(values)}). {pick} "
                 f"Only if they are parts of one whole, pass `sum_over={[*allowed, *apart]!r}`."
             )
         raise ValueError(f"{start}. {pick} If they are parts of one whole, pass `sum=True` to add up the counts.")
+
+    def _ways_to_one_row(self, names: Sequence[str], row: int, keys: pd.Series, apart: bool) -> str:
+        """Advice to keep the rows that are like `row` in the columns `names`, or to make those part of the key."""
+        # A column that follows from the others, as a state's code from its name, would add nothing.
+        needed = list(names[:1])
+        for name in names[1:]:
+            known = group_codes(self.groups, *(self.labels[own] for own in needed))
+            needed += [name] * bool(group_codes(known, self.labels[name]).max() > known.max())
+        where = {name: self.table.text(name).iloc[row] for name in needed}
+        # One ward's name would pick that ward, and lose the other keys.
+        alike = self.labels[needed[0]] == self.labels[needed[0]][row] if needed else np.zeros(len(keys), bool)
+        if not apart and 2 * keys[alike].nunique() <= keys.nunique():
+            where = {"COLUMN": "VALUE"}
+        return (
+            f"Pick one row per key with `where={ ({**self.where, **where})!r}`, or use a fuller key: "
+            f"`key={'+'.join([*(needed or ['COLUMN']), self.key])!r}`, with the bags' column spanning the same."
+        )
 
     def _tells_apart(self, name: str, keys: pd.Series) -> bool:
         """Whether a column names other things, or larger places in which a key has namesakes."""

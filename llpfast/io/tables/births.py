@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ from llpfast.io.tables.files import Paths, as_list, find_files, split_part
 from llpfast.io.tables.proportions import Shares
 from llpfast.io.tables.reader import Reader
 
+SSA_FILE = "yob????.txt"
 SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "females": "F", "males": "M"}
 # With the names that the Social Security Administration gives them.
 LIFE_COLUMNS = {"birth_year": ["year"], "age": ["x"], "lx": ["l(x)"]}
@@ -48,7 +50,7 @@ class Births:
 
     def read(self, reader: Reader, usual_keys: Sequence[str] = ()) -> Shares:
         """Return shares by name and class."""
-        if self._ssa_files():
+        if self._ssa_files() or self._is_ssa_archive():
             births = read_ssa_names(self.path)
         else:
             births = _read_by_sex(reader, self.path, {"name": [], "year": [], "n": []}).astype({"year": int})
@@ -59,7 +61,14 @@ class Births:
 
     def _ssa_files(self) -> list[PathLike]:
         path = Path(self.path)
-        return [file for file in (path.glob("*") if path.is_dir() else [path]) if file.match("yob????.txt")]
+        return [file for file in (path.glob("*") if path.is_dir() else [path]) if file.match(SSA_FILE)]
+
+    def _is_ssa_archive(self) -> bool:
+        """`read_ssa_names` says what to do with one."""
+        if not is_zipfile(self.path):
+            return False
+        with ZipFile(self.path) as archive:
+            return any(Path(name).match(SSA_FILE) for name in archive.namelist())
 
 
 def _read_by_sex(reader: Reader, paths: Paths, columns: dict[str, list[str]]) -> pd.DataFrame:

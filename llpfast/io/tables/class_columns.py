@@ -146,9 +146,14 @@ class ClassColumns:
                 f"{start}, so the classes overlap, and each person must be in just one. Set one against the rest, "
                 f"as in `classes='{first}={'+'.join(self.classes[first])},other'`; or give the true whole as `out_of`."
             )
+        advice = (
+            f"If these are counts, give each class a column, or name the totals with `total`; if rates, pass `out_of`. "
+            f"{NO_MEANS}"
+            if self.totals is None
+            else "Pass a column that covers them as `total`."
+        )
         raise ValueError(
-            f"{start}, which leaves no rest for {self.rest!r}. If these are counts, give each class a column, or name "
-            f"the totals with `total`; if rates, pass `out_of`. {NO_MEANS} The table has {listing(self.table.columns)}."
+            f"{start}, which leaves no rest for {self.rest!r}. {advice} The table has {listing(self.table.columns)}."
         )
 
     def _unit_of_lone_shares(self, note: Note) -> float:
@@ -218,9 +223,9 @@ class ClassColumns:
             tracks_the_sum = self.numbers.shape[1] > 2 and (others >= 0.9 * values).mean() >= 0.9
             if named == [column] or tracks_the_sum:
                 raise ValueError(
-                    f"{self.table.path}: {column!r} is a total, not a class: in each row it covers the other "
-                    "columns. Leave it out of `classes`; or, to give a class the rest of it, pass "
-                    f"`total={column!r}` and a class without a column."
+                    f"{self.table.path}: {column!r} is a total, not a class: in each row it covers the other columns. "
+                    f"{'Leave it out of `classes`. Or, to' if len(self.classes) > 2 else 'To'} give a class the rest "
+                    f"of it, pass `total={column!r}` and, in its place in `classes`, a name that is no column."
                 )
 
     def _refuse_mixed_units(self) -> None:
@@ -233,9 +238,10 @@ class ClassColumns:
         ]
         whole_counts = [column for column in counts if (self.numbers[column] % 1 == 0).all()]
         if whole_counts and shares:
+            name = next(name for name, own in self.classes.items() if whole_counts[0] in own)
             raise ValueError(
                 f"{self.table.path}: {whole_counts[0]!r} holds counts, but {shares[0]!r} holds shares or "
-                "percentages. Give `classes` columns of one kind, or write NAME= for a class that takes the rest."
+                f"percentages. Give `classes` columns of one kind, or write '{name}=' for that class to take the rest."
             )
 
 

@@ -102,7 +102,8 @@ class Proportions:
 
     def _added_rows(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str], note: Note) -> AddedRows:
         names = [*columns_behind(table.columns, key), *used, *filter(None, [self.total])]
-        return AddedRows(table, key, groups, list(map(table.name, names)), note)
+        counts_in = "pivot" if self.pivot else "classes"
+        return AddedRows(table, key, groups, list(map(table.name, names)), note, self.where or {}, counts_in)
 
     def _wide(self, table: Table, key: str, skip: Sequence[str], note: Note) -> ClassColumns:
         if self.classes or self.total:
@@ -160,7 +161,7 @@ class Proportions:
         table, keys, empty = columns.table, columns.table.ids(key), columns.empty_rows()
         withheld, slipped = np.zeros(len(keys), bool), np.zeros(len(keys), bool)
         slips: dict[str, Any] = {}
-        advice = "Correct it (0 if there were none), or empty the row's other numbers to leave it out."
+        advice = "Correct it (0 if there were none), or empty the row's numbers to leave it out."
         for column, values in columns.numbers.items():
             lacks = ~(values >= 0).to_numpy() & ~empty
             coded = lacks & ((table.withheld(column) if lacks.any() else False) | (bool(self.pivot) & ~(values < 0)))
@@ -240,7 +241,7 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
 
 def _find_key(table: Table, usual: Sequence[str]) -> str:
     if named := [name for name in usual if all(own in table for own in columns_behind(table.columns, name))]:
-        return named[0]
+        return "+".join(columns_behind(table.columns, named[0]))  # the posts' area.0 is the table's area
     texts = [name for name in table.columns if table.kind(name) == "text"]
     if len(texts) != 1:
         raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as `key`.")

@@ -34,10 +34,8 @@ def files(tmp_path_factory, people, new_people):
 
 
 @pytest.fixture
-def run(tmp_path, files, capsys, monkeypatch):
-    """Run a command in a folder that has copies of `files`."""
-    for file in files.iterdir():
-        (tmp_path / file.name).write_bytes(file.read_bytes())
+def shell(tmp_path, capsys, monkeypatch):
+    """Run a command in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
     def run(command, code=0):
@@ -48,3 +46,11 @@ def run(tmp_path, files, capsys, monkeypatch):
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in command and not code else None)
 
     return run
+
+
+@pytest.fixture
+def run(shell, tmp_path, files):
+    """Run a command in a folder that has copies of `files`."""
+    for file in files.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    return shell

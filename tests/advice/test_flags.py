@@ -1,3 +1,5 @@
+"""Messages name Python's parameters, and the command line shows them as flags."""
+
 import re
 import sys
 from pathlib import Path
@@ -7,6 +9,7 @@ import pytest
 import llpfast
 from llpfast import io
 from llpfast.cli.advice import as_flags
+from tests.advice.cases import CHECK, POSTS, USUAL_FILES, assert_joined, refuses, write
 
 
 def test_only_the_command_line_names_flags():
@@ -31,17 +34,14 @@ def test_parameters_become_flags(python, shell):
     assert as_flags(python) == shell
 
 
-def test_advice_works_from_python_and_from_the_shell(run):
-    source = io.Groups("region", proportions=io.Proportions("counts.csv", classes="cat,dog"))
-    with pytest.raises(ValueError, match="pass `user='user'`"):
-        io.check(io.Inputs("posts.csv", text="text", sources=[source]))
-    assert len(io.check(io.Inputs("posts.csv", text="text", sources=[source], user="user")).posts) == 600
-    check = "check posts.csv --text text --bag region --proportions counts.csv --classes cat,dog"
-    advice = re.search("pass (--user .*?) to", run(check, 2).err)[1]
-    assert "600 people" in run(f"{check} {advice}").out
+def test_python_is_advised_in_its_own_words(shell):
+    write(USUAL_FILES | {"p.csv": POSTS + "u1,Ash,East,again\n"})
+    source = io.Groups("area", proportions=io.Proportions("t.csv"))
+    refuses(lambda: io.check(io.Inputs("p.csv", text="text", sources=[source])), "pass `user='user'`")
+    assert_joined(io.check(io.Inputs("p.csv", text="text", sources=[source], user="user")).to_dict())
 
 
-def test_a_missing_extra_gets_a_message_and_no_traceback(run, monkeypatch):
+def test_a_missing_extra_gets_a_message_and_no_traceback(shell, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    fit = "fit posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog -o m.llp"
-    assert "llpfast[embed]" in run(f"{fit} --encoder some/model", code=2).err
+    write(USUAL_FILES)
+    assert "llpfast[embed]" in shell(f"{CHECK.replace('check', 'fit')} -o m.llp --encoder some/model", code=2).err

@@ -10,7 +10,14 @@ from llpfast.cli.parser import build_parser
 
 # `sum`, `user='author'` or `Reader(quotes=False)`
 PARAMETER = re.compile(r"`(Reader\()?(\w+)(?:=([^`]+?))?(?(1)\))`")
-OTHER_NAMES = {"Groups": "bag", "Follows": "follows", "Terms": "terms", "place": "scheduler", "edges": "ages"}
+OTHER_NAMES = {
+    "Groups": "bag",
+    "Follows": "follows",
+    "Terms": "terms",
+    "place": "scheduler",
+    "edges": "ages",
+    "text_columns": "text",
+}
 
 
 def as_flags(message: str) -> str:

@@ -76,6 +76,7 @@ TRAINING = {
     "keywords on disk": (FILES, f"{KEYWORDS} --work-dir work", {"Leave out --work-dir": KEYWORDS, "use --terms": f"{FIT} {TERMS} --work-dir work"}),
     "keywords alone": (FILES, f"{FIT} --keywords k.csv", {"--class-shares yes=0.2,no=0.8": SHARES, "add --labels": "--labels l.csv --user user", "or bags": BAG}),
     "keywords and features": (FILES, f"{KEYWORDS} --features naps", {"Leave out --features": KEYWORDS, "use --terms": f"{FIT} {TERMS} --features naps"}),
+    "ids as features": (FILES | {"pets.csv": PETS.assign(tag=PETS["label"] + "-" + PETS["user"])}, f"fit pets.csv -o m.llp --features tag {BAG}", {"Pass other columns": "--features walks", "name --text": f"fit pets.csv -o m.llp --text tag {BAG}"}),
     "model and shares": (FILES, f"{LR} {SHARES}", {"Leave --model out": f"{FIT} {BAG} {SHARES}"}),
     "model and both": (FILES, f"{LR} --features walks", {"Leave --model out": f"{FIT} {BAG} --features walks"}),
     "model and a word": (FILES | {"pets.csv": PETS.assign(walks=["two", *PETS["walks"][1:]])}, f"fit pets.csv -o m.llp --features walks {BAG} --model LR", {"Correct it": FILES}),

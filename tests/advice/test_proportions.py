@@ -46,6 +46,7 @@ KEYS = {
 REPEATED_KEYS = {
     "offices": (table(OFFICES), PIVOT, {"--where office=Mayor": AS_SAID, "--key office+area": with_key(PIVOT, "office", "Mayor", "Mayor")}),
     "offices, added": (table(OFFICES), f"{PIVOT} --sum", {"--where office=Mayor": AS_SAID}),
+    "a rare office first": (table("area,office,a,b\nAsh,Clerk,1,1\nAsh,Mayor,6,4\nOak,Mayor,3,7\n"), AB, {"--where office=Mayor": AS_SAID}),
     "years and offices": (table(RACES), AB, {"--where year=1,office=Mayor": AS_SAID}),
     "offices of one year": (table(RACES), f"{AB} --where year=1", {"--where year=1,office=Mayor": AS_SAID}),
     "years": (table("area,year,a,b\nAsh,1,5,1\nAsh,2,1,3\nOak,1,3,7\n"), f"{AB} --sum", {"--sum-over year": AS_SAID}),
@@ -59,6 +60,7 @@ REPEATED_KEYS = {
         "--key part+area": with_key(ADDED, "part", "new", "old"),
         "counts as --classes, with --sum": "--classes a,b",
     }),
+    "stated shares": (table(PARTS), f"{ADDED} --out-of 100", {"with --sum and without --out-of": f"{AB} --sum"}),
     "long shares": (table("area,ward,party,pct,n\nAsh,x,a,83,5\nAsh,x,b,17,1\nAsh,y,a,25,1\nAsh,y,b,75,3\nOak,z,a,30,3\nOak,z,b,70,7\n"), f"{AB} --pivot party,pct", {"counts as --pivot, with --sum": "--pivot party,n --sum"}),
 }  # fmt: skip
 
@@ -77,7 +79,7 @@ CLASSES = {
     "small total": (table("area,a,x,n\nAsh,600,4,1000\nOak,300,7,1000\n"), f"{AB} --total x", {"covers them as --total": "--total n"}),
     "total as a class": (table("area,a,total\nAsh,6,10\nOak,3,10\nElm,1,9\n"), f"{CHECK} --classes a,total", {"--total total and, in its place in --classes, a name that is no column": "--total total --classes a,other"}),
     "total as a third class": (table("area,a,b,total\nAsh,6,4,10\nOak,3,7,10\nElm,1,8,9\n"), f"{AB},total", {"Leave it out of --classes": AB, "--total total": "--total total --classes a,b,other"}),
-    "overlap": (table("area,x,y\nAsh,.6,.7\nOak,.3,.9\n"), f"{CHECK} --classes a=x,b=y", {"--classes a=x,other": AS_SAID}),
+    "overlap": (table("area,x,y,other\nAsh,.6,.7,.1\nOak,.3,.9,.1\n"), f"{CHECK} --classes a=x,b=y", {"--classes a=x,other=": AS_SAID}),
     "other whole": (table("area,a,b\nAsh,.9,.6\nOak,.42,.98\n"), AB, {"the true whole as --out-of": "--out-of 1.5"}),
     "mixed units": (table("area,a,b,n\nAsh,.6,400,600\nOak,.3,700,300\n"), AB, {"columns of one kind": "--classes a=n,b", "write 'b='": "--classes a,b="}),
     "other names": ({"u.csv": "area,x,y\nAsh,.6,.4\nOak,.3,.7\n"}, (TWO := f"{CHECK} --bag area --proportions u.csv"), {"--classes renames": f"{TWO} --classes a=x,b=y"}),

@@ -41,7 +41,7 @@ def group_codes(*columns: np.ndarray) -> np.ndarray:
 class AddedRows:
     """Rows with one entry in `groups` would be added. The `used` columns are the key and the numbers.
 
-    The table has been filtered by `where`. `counts_in` is the parameter that names its columns of numbers.
+    The table has been filtered by `where`. `use_counts` is the advice for adding counts in place of shares.
     """
 
     table: Table
@@ -50,7 +50,7 @@ class AddedRows:
     used: Sequence[str]
     note: Note
     where: Mapping[str, Any]
-    counts_in: str
+    use_counts: str
 
     @cached_property
     def labels(self) -> dict[str, np.ndarray]:
@@ -112,9 +112,9 @@ class AddedRows:
             f"{table.where(rows[at])} repeats the key {keys.iloc[rows[at]]!r} of {table.where(first[at])}. "
             f"The {repeats.sum():,} rows that repeat a key {how}"
         )
-        pick = self._ways_to_one_row(apart or list(differs)[:1], first[at], keys, bool(apart))
+        pick = self._ways_to_one_row(apart or list(differs)[:1], rows, keys, bool(apart))
         if shares:
-            counts = "" if apart else f" Or pass columns of counts as `{self.counts_in}`, with `sum=True`."
+            counts = "" if apart else f" Or {self.use_counts}"
             raise ValueError(
                 f"{start}. {listing(shares)} are percentages or shares, which cannot be added: small places would "
                 f"weigh as much as large ones. {pick}{counts}"
@@ -127,18 +127,19 @@ class AddedRows:
             )
         raise ValueError(f"{start}. {pick} If they are parts of one whole, pass `sum=True` to add up the counts.")
 
-    def _ways_to_one_row(self, names: Sequence[str], row: int, keys: pd.Series, apart: bool) -> str:
-        """Advice to keep the rows that are like `row` in the columns `names`, or to make those part of the key."""
+    def _ways_to_one_row(self, names: Sequence[str], rows: np.ndarray, keys: pd.Series, apart: bool) -> str:
+        """Advice to keep one value of each of the columns `names`, or to make them part of the key."""
         # A column that follows from the others, as a state's code from its name, would add nothing.
         needed = list(names[:1])
         for name in names[1:]:
             known = group_codes(self.groups, *(self.labels[own] for own in needed))
             needed += [name] * bool(group_codes(known, self.labels[name]).max() > known.max())
-        where = {name: self.table.text(name).iloc[row] for name in needed}
-        # One ward's name would pick that ward, and lose the other keys.
-        alike = self.labels[needed[0]] == self.labels[needed[0]][row] if needed else np.zeros(len(keys), bool)
-        if not apart and 2 * keys[alike].nunique() <= keys.nunique():
-            where = {"COLUMN": "VALUE"}
+        where, keys = {"COLUMN": "VALUE"}, keys.iloc[rows]
+        if needed:
+            n_keys = keys.groupby(group_codes(*(self.labels[name][rows] for name in needed))).transform("nunique")
+            # One ward's name would pick that ward, and lose the other keys.
+            if apart or 2 * n_keys.max() > keys.nunique():
+                where = {name: self.table.text(name).iloc[rows[n_keys.argmax()]] for name in needed}
         return (
             f"Pick one row per key with `where={ ({**self.where, **where})!r}`, or use a fuller key: "
             f"`key={'+'.join([*(needed or ['COLUMN']), self.key])!r}`, with the bags' column spanning the same."

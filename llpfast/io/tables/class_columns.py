@@ -141,10 +141,12 @@ class ClassColumns:
             f"{self.table.where(rows[row])}: {listing(names)} come to {stated[row]:,.10g} out of {wholes[row]:,.10g}"
         )
         if self.rest is None:
+            # Without its "=", the rest's name would stand for a column that has it.
             first = next(iter(self.classes))
+            classes = f"{first}={'+'.join(self.classes[first])},{'rest' if first == 'other' else 'other'}="
             raise ValueError(
                 f"{start}, so the classes overlap, and each person must be in just one. Set one against the rest, "
-                f"as in `classes='{first}={'+'.join(self.classes[first])},other'`; or give the true whole as `out_of`."
+                f"as in `classes={classes!r}`; or give the true whole as `out_of`."
             )
         advice = (
             f"If these are counts, give each class a column, or name the totals with `total`; if rates, pass `out_of`. "

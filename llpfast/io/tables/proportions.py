@@ -102,8 +102,9 @@ class Proportions:
 
     def _added_rows(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str], note: Note) -> AddedRows:
         names = [*columns_behind(table.columns, key), *used, *filter(None, [self.total])]
-        counts_in = "pivot" if self.pivot else "classes"
-        return AddedRows(table, key, groups, list(map(table.name, names)), note, self.where or {}, counts_in)
+        use_counts = f"pass columns of counts as `{'pivot' if self.pivot else 'classes'}`, with `sum=True`"
+        use_counts += " and without `out_of`." if self.out_of else "."
+        return AddedRows(table, key, groups, list(map(table.name, names)), note, self.where or {}, use_counts)
 
     def _wide(self, table: Table, key: str, skip: Sequence[str], note: Note) -> ClassColumns:
         if self.classes or self.total:

@@ -247,7 +247,7 @@ cdef class Words:
                 out[w] = LINK
             elif size > 9 and memcmp(text, b"follows:@", 9) == 0:
                 out[w] = ACCOUNT
-            elif size == 2 and memcmp(text, b"rt", 2) == 0:
+            elif size == 2 and text[0] in b"rmq" and text[1] == c't' or size == 3 and memcmp(text, b"via", 3) == 0:
                 out[w] = REPOST
             else:
                 out[w] = min(count_digits(text, size), <int>DIGITS)

@@ -20,7 +20,8 @@ cdef extern from *:
 cdef uint64_t SEED = secrets.randbits(64)
 cdef enum:
     LOOKAHEAD = 12
-    SHORTEST_COPY = 6  # tokens; two people may write the same shorter post
+    END = 6  # the tokens at either end of a post that identify it
+    PASSAGE = 12  # the tokens that do so anywhere
 
 
 cdef struct Key:
@@ -29,37 +30,54 @@ cdef struct Key:
     int64_t start, stop
 
 
+cdef inline bint is_repost(const int32_t* ids, const uint8_t* traits, int64_t i) noexcept nogil:
+    return traits[ids[i]] == REPOST and traits[ids[i + 1]] == MENTION
+
+
+cdef inline uint64_t code_of(const int32_t* ids, const uint64_t* digests, int64_t n, uint64_t code) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        code = mix(code + digests[ids[i]])
+    return code
+
+
 cdef int64_t post_keys(
-    const int32_t* ids, const uint64_t* digests, const uint8_t* traits, int64_t start, int64_t stop, Key* keys,
-    uint64_t* row_code,
+    const int32_t* ids, const uint64_t* digests, const uint8_t* traits, int64_t start, int64_t stop, Key* keys
 ) noexcept nogil:
     """Write a post's keys, unless `keys` is NULL, and return their number."""
-    cdef int64_t i, first = start, last = stop, n, length = SHORTEST_COPY, n_keys = 0
-    cdef uint64_t head = 1, tail = 2, whole = 0, rank
-    cdef uint8_t seen = 0
-    for i in range(start, stop):
-        seen |= traits[ids[i]]
-        whole = 31 * whole + digests[ids[i]]
-        if traits[ids[i]] == REPOST and traits[ids[i + 1]] == MENTION and i + 2 < stop:
-            first = i + 2
-    row_code[0] = mix(row_code[0] + whole)
-    while last > first + 1 and traits[ids[last - 1]] == LINK:
+    if start == stop or traits[ids[start]] == ACCOUNT:
+        return 0
+    cdef int64_t i, first = start, last = stop, n_keys = 2
+    cdef uint64_t rank = <uint64_t>is_repost(ids, traits, start) << 63, window = 0, lowest, before = 0
+    cdef uint64_t[4] recent = [0, 0, 0, 0]
+    while first < last and traits[ids[first]] & (REPOST | MENTION | LINK):
+        first += 1
+    while first < last and traits[ids[last - 1]] & (REPOST | MENTION | LINK):
         last -= 1
-    n, rank, i = last - first, <uint64_t>(first > start) << 63, 0
-    if 0 < n < SHORTEST_COPY and seen & ~(ACCOUNT | REPOST):
+    if first == last:
+        first, last = start, stop
+    if last - first < END:
         if keys:
-            for i in range(first, last):
-                head = mix(head + digests[ids[i]])
-            keys[0] = Key(head, rank, start, stop)
+            keys[0] = Key(code_of(ids + first, digests, last - first, 1), rank, start, stop)
         return 1
-    while length <= n:
+    if keys:
+        i = first + PASSAGE if last - first > PASSAGE else stop
+        keys[0] = Key(code_of(ids + first, digests, END, 1), rank, start, i)
+        i = last - PASSAGE if last - first > PASSAGE else start
+        keys[1] = Key(code_of(ids + last - END, digests, END, 2), rank, i, stop)
+    for i in range(1, END if rank else 0):  # a repost may be of a short post, with a comment after it
         if keys:
-            while i < length:
-                head, tail = mix(head + digests[ids[first + i]]), mix(tail + digests[ids[last - 1 - i]])
-                i += 1
-            keys[n_keys] = Key(head, rank, start, first + 2 * length if 2 * length < n else stop)
-            keys[n_keys + 1] = Key(tail, rank, last - 2 * length if 2 * length < n else start, stop)
-        n_keys, length = n_keys + 2, 2 * length
+            keys[n_keys] = Key(code_of(ids + first, digests, i, 1), rank, start if i > 1 else first, first + i)
+        n_keys += 1
+    # Winnowing (Schleimer, Wilkerson and Aiken, 2003): a passage's code is the lowest of its five windows of eight.
+    for i in range(first, last if last - first >= PASSAGE else first):
+        window = (window << 8) + digests[ids[i]]
+        lowest = min(mix(window), recent[0], recent[1], recent[2], recent[3])
+        recent[i & 3] = mix(window)
+        if i + 1 - first >= PASSAGE:
+            if keys and lowest != before:  # it may stay the lowest for four more tokens; the next may be cut short
+                keys[n_keys] = Key(mix(lowest), rank, i + 1 - PASSAGE, min(i + 6, stop))
+            n_keys, before = n_keys + (lowest != before), lowest
     return n_keys
 
 
@@ -72,9 +90,10 @@ cdef int64_t row_keys(
     for row in range(first, last):
         start, before, code = row_starts[row], n_keys, 0
         for i in range(row_starts[row], row_starts[row + 1]):
-            if ids[i] == 0:
-                n_keys += post_keys(ids, digests, traits, start, i, keys + n_keys if keys else NULL, &code)
-                start = i + 1
+            code = 31 * code + digests[ids[i]]
+            if ids[i] == 0 or is_repost(ids, traits, i):
+                n_keys += post_keys(ids, digests, traits, start, i, keys + n_keys if keys else NULL)
+                start, code = i + (ids[i] == 0), mix(code)
         for i in range(before, n_keys if keys else 0):
             keys[i].rank |= code >> 1
     return n_keys
@@ -86,9 +105,9 @@ def copy_keys(
 ):
     """Rows of (code, rank, start, stop): if two posts share a code, ids[start:stop] may be a copy.
 
-    A post has a code for its first and for its last 6, 12, 24, ... tokens, not counting "RT @name" and final links.
-    Each stands for twice as many, since a copy may be cut short anywhere. A shorter post has a code only if it holds
-    a mention, a link or a number. The rank is a digest of the row, with the top bit set for a post marked "RT".
+    "RT @name" starts a new post. Without the mentions and links at its ends, a post has a code for its first and for
+    its last END tokens, or one for all if it has fewer; and one for each PASSAGE. The rank is a digest of the row, with
+    the top bit set for a repost.
     """
     cdef int t, n_parts = cuts.shape[0] - 1
     cdef int64_t[::1] starts = np.zeros(n_parts + 1, np.int64)
@@ -149,10 +168,19 @@ def blank_spans(int32_t[::1] out, const int64_t[:] starts, const int64_t[:] stop
 def blank_contacts(
     int32_t[::1] out, const int32_t[::1] ids, const uint8_t[::1] traits, const int64_t[::1] addresses, int reach
 ):
-    """Blank each run of numbers with PHONE_DIGITS digits in all, and `reach` words on each side of an address's @."""
+    """Blank each run of numbers with PHONE_DIGITS digits in all, and `reach` words on each side of an address's @.
+
+    Also each repost of at most END words, which may be cut too short for `copy_keys` to match.
+    """
     cdef int64_t i, k, n_digits = 0, start = 0
     with nogil:
         for i in range(ids.shape[0]):
+            if is_repost(&ids[0], &traits[0], i):
+                k = i + 2
+                while ids[k] and k < i + 3 + END and traits[ids[k]] != LINK:
+                    k += 1
+                for k in range(i + 1, k if k < i + 3 + END else i):
+                    out[k] = 0
             if traits[ids[i]] & DIGITS:
                 start = start if n_digits else i
                 n_digits += traits[ids[i]] & DIGITS

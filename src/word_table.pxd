@@ -21,7 +21,7 @@ cdef enum:  # a word's traits: the digits of a number, up to 15, or one of the r
     MENTION = 16
     LINK = 32
     ACCOUNT = 64
-    REPOST = 128  # the word "rt"
+    REPOST = 128  # the words "rt", "mt", "qt" and "via"
 
 
 cdef struct Buffer:

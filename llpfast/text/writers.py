@@ -16,6 +16,8 @@ Reduce = Callable[[Callable[[Iterable[Any]], Any], Callable[[Any], Any]], Any]
 
 ADDRESS_TOKENS = 6  # on each side of the @
 MAX_CODES = 2**23  # in memory at once; more take further passes
+SHORT_POST = 5  # tokens
+_MENTION_OR_LINK = np.uint8(16 | 32)  # the traits, in src/word_table.pxd
 _PART_BITS = np.uint64(2**24 - 1)
 _LAST_CODE = 2**64 - 1
 
@@ -29,9 +31,14 @@ def _keys(tokens: Tokens) -> tuple[np.ndarray, int]:
     return keys, int(part)
 
 
-def _is_lowest(keys: np.ndarray, n_threads: int) -> np.ndarray:
-    """Which keys have the lowest rank of their code; of several, the first."""
-    return lowest_of_equals(keys[:, 0], keys[:, 1], n_threads) == np.arange(len(keys))
+def _copies(keys: np.ndarray, n_threads: int) -> np.ndarray:
+    """For the first key with the lowest rank of its code, the number of keys with that code; 0 for the others."""
+    return np.bincount(lowest_of_equals(keys[:, 0], keys[:, 1], n_threads), minlength=len(keys))
+
+
+def _are_answers(tokens: Tokens, copies: np.ndarray) -> bool:
+    """Whether every post is short and repeated, as when people pick theirs from a list."""
+    return 1 not in copies and np.diff(np.flatnonzero(tokens.unmasked == 0), prepend=-1).max() <= SHORT_POST + 1
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Originals:
     ranks: np.ndarray
     n_parts: np.ndarray
     twins: Counter[int]
+    are_answers: bool
     last: int = _LAST_CODE
 
     @staticmethod
@@ -52,14 +60,15 @@ class Originals:
             some = reduce(Originals._merge, partial(Originals._of, read, found[-1].last + 1 if found else 0))
             repeated = np.flatnonzero(some.n_parts > 1)
             found.append(some._take(repeated[np.argsort(some.codes[repeated])], some.last))
-        return Originals(*Originals._stack(found), found[0].twins)
+        return Originals(*Originals._stack(found), found[0].twins, found[0].are_answers)
 
     @staticmethod
     def _of(read: Callable[[Any], Tokens], first: int, part: Any) -> "Originals":
         keys, digest = _keys(tokens := read(part))
-        kept = np.flatnonzero(_is_lowest(keys, tokens.n_threads) & (keys[:, 0] >= first))
+        copies, twins = _copies(keys, tokens.n_threads), Counter([digest] if len(keys) else [])
+        kept = np.flatnonzero((copies > 0) & (keys[:, 0] >= first))
         codes, ranks = keys[kept, 0], keys[kept, 1]
-        return Originals(codes, ranks, np.ones(len(codes), np.uint8), Counter([digest] if len(keys) else []))
+        return Originals(codes, ranks, np.ones(len(codes), np.uint8), twins, _are_answers(tokens, copies))
 
     @staticmethod
     def _stack(parts: list["Originals"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,12 +96,14 @@ class Originals:
         last = min((part.last for part in parts), default=_LAST_CODE)
         if len(codes) > MAX_CODES:
             last = min(last, int(np.partition(codes, MAX_CODES)[MAX_CODES]))
-        return Originals(codes, ranks, n_parts, sum((part.twins for part in parts), Counter()))._take(
-            codes <= last, last
+        twins, are_answers = (
+            sum((part.twins for part in parts), Counter[int]()),
+            all(part.are_answers for part in parts),
         )
+        return Originals(codes, ranks, n_parts, twins, are_answers)._take(codes <= last, last)
 
     def _take(self, index: np.ndarray, last: int) -> "Originals":
-        return Originals(self.codes[index], self.ranks[index], self.n_parts[index], self.twins, last)
+        return Originals(self.codes[index], self.ranks[index], self.n_parts[index], self.twins, self.are_answers, last)
 
 
 def own_words(tokens: Tokens, originals: Originals | None = None) -> tuple[Tokens, int]:
@@ -102,14 +113,18 @@ def own_words(tokens: Tokens, originals: Originals | None = None) -> tuple[Token
     which its counts are to be divided.
     """
     keys, digest = _keys(tokens)
-    kept = _is_lowest(keys, tokens.n_threads)
+    copies = _copies(keys, tokens.n_threads)
+    kept = copies > 0
     if originals is not None and len(originals.codes):
         own = np.flatnonzero(kept)
         own = own[np.argsort(keys[own, 0])]  # searches in order stay in the cache
         codes, ranks = keys[own, 0], keys[own, 1]
         found = np.minimum(np.searchsorted(originals.codes, codes), len(originals.codes) - 1)
         kept[own] = (originals.codes[found] != codes) | (originals.ranks[found] == ranks)
-    ids = tokens.ids.copy()
+    ids, traits = tokens.ids.copy(), tokens.words.traits()
+    if _are_answers(tokens, copies) if originals is None else originals.are_answers:
+        kept |= np.isin(keys[:, 0], keys[copies > copies.max(initial=0) / 10, 0])
+        ids[traits[ids] & _MENTION_OR_LINK > 0] = 0
     blank_spans(ids, keys[:, 2].view(np.int64), keys[:, 3].view(np.int64), kept.view(np.uint8))
-    blank_contacts(ids, tokens.unmasked, tokens.words.traits(), tokens.addresses, ADDRESS_TOKENS)
+    blank_contacts(ids, tokens.unmasked, traits, tokens.addresses, ADDRESS_TOKENS)
     return replace(tokens, ids=ids), 1 if originals is None else max(originals.twins[digest], 1)

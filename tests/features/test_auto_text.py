@@ -42,7 +42,7 @@ def test_characters_are_the_ngrams_that_two_words_share():
 
 def test_common_words_lose_their_characters_first(monkeypatch):
     monkeypatch.setattr(text, "NGRAM_ENTRIES", 50)
-    features = AutoFeatures().fit(["walking"] * 30 + ["walked"] * 2)
+    features = AutoFeatures().fit(["walking"] * 30 + ["walked"] * 4)
     assert used(features, ["walking", "walked"], "characters") == [set(), {"[<wal]", "[walk]"}]
 
 

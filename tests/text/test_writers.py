@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -17,6 +19,19 @@ COPIES = [
     f"so true RT @bob: RT @janedoe: {POST} wow",
     f"look at this: {POST}",
     f"{POST} via @bob",
+    f'well "{POST}" they say',
+    f"so true: {POST[:72]}… https://t.co/abc",
+    f"{POST} RT @bob: so true",
+    "RT @janedoe: ask @janedoe about the zorb…",
+]
+SHORT = "zorblax quillfeather harvest"
+SHORT_COPIES = [
+    SHORT,
+    f"RT @bob: {SHORT}",
+    f"so true QT @bob: {SHORT} haha",
+    f"MT @bob: {SHORT[:15]}…",
+    f"@bob {SHORT} https://t.co/abc",
+    f"{SHORT} via @bob",
 ]
 
 
@@ -33,14 +48,39 @@ def test_a_copy_makes_no_second_writer(kind, copy, tmp_path, n_threads):
     assert "cat" in features.get_feature_names_out()
 
 
-def test_two_writers_make_a_term_and_may_share_a_short_post():
-    rows = [POST, POST, "my own zorblax", "thank you", "Thank you!", "hi @janedoe2", "hi @janedoe2"]
-    assert TextFeatures().fit(rows).terms_ == ["thank", "you", "zorblax", "thank you"]
+@pytest.mark.parametrize("kind", [TextFeatures, AutoFeatures])
+@pytest.mark.parametrize("copy", SHORT_COPIES)
+def test_nor_does_a_copy_of_a_short_post(kind, copy, tmp_path):
+    rows = [*[copy] * 30, *OTHERS, SHORT]
+    assert held(kind().fit(rows), tmp_path) == []
+    assert held(build_store(tmp_path, [rows[:9].copy, rows[9:].copy], kind()).features, tmp_path) == []
+
+
+@pytest.mark.parametrize("length", [12, 13, 17, 40])
+def test_a_passage_is_found_wherever_it_is_quoted(length):
+    words = ["w" + "".join(letters) for letters in product("abcdefghij", repeat=2)]
+    for start in range(len(words) - length):
+        quote = " ".join(["she", "wrote", *words[start : start + length], "last", "week"])
+        assert TextFeatures().fit([" ".join(words), quote, "cat", "my cat"]).terms_ == ["cat"]
+
+
+def test_two_writers_make_a_term():
+    rows = [POST, POST, "my own zorblax", "gg", "GG!", "gg wp", "thank you", "thank you", "@janedoe2", "@janedoe2"]
+    assert TextFeatures().fit(rows).terms_ == ["gg", "zorblax"]
+
+
+def test_answers_from_a_list_all_count_unless_they_are_rare(tmp_path):
+    rows = ["good day", "bad day"] * 50 + [SHORT] * 2
+    stored = build_store(tmp_path, [rows[:30].copy, rows[30:].copy], TextFeatures()).features
+    for features in (TextFeatures().fit(rows), stored):
+        assert features.terms_ == ["bad", "day", "good", "bad day", "good day"]
+        assert features.document_counts_.tolist() == [50, 100, 50, 50, 50]
 
 
 def test_a_shared_opening_leaves_the_rest_of_a_long_post():
     opening = "this message was sent through the contact form of our site and it says"
-    rows = [f"{opening} {i} {'la ' * 20} refund {'la ' * 20} {i}".replace("la ", f"w{i} ") for i in range(2)]
+    words = [[f"{letter}{i}" for letter in "abcdefghijklmnopqrstuvwxyz"] for i in "xy"]
+    rows = [" ".join([opening, *own[:13], "refund", *own[13:]]) for own in words]
     assert TextFeatures().fit(rows).terms_ == ["refund"]
 
 

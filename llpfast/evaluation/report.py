@@ -1,9 +1,10 @@
 """One self-contained HTML page, for a newcomer first and then for a sceptical reader."""
 
+import os
 import platform
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -59,12 +60,10 @@ def render_report(
     return template.render(
         v=validation,
         title=title,
-        join=_without_folders(
-            "\n".join(own.summary(public=True) for own in validation.joins) if join is None else join
-        ),
+        join=without_folders("\n".join(own.summary(public=True) for own in validation.joins) if join is None else join),
         classes=list(zip(validation.classes, validation.stated_shares, validation.predicted_shares, strict=True)),
         sources=[
-            row | {"source": _without_folders(row["source"])}
+            row | {"source": without_folders(row["source"])}
             for row in validation.sources.reset_index().to_dict("records")
         ],
         null=_histogram(validation.null_correlations, validation.correlation),
@@ -77,20 +76,25 @@ def render_report(
         n_small=0 if shares is None else shares.loc[shares["rows"] < PUBLIC_ROWS, "group"].nunique(dropna=False),
         fewest=PUBLIC_ROWS,
         terms=[(label, own.to_dict("records")) for label, own in terms][:_MOST_CLASSES],
-        settings={_without_folders(name): _without_folders(value) for name, value in (settings or {}).items()},
+        settings={without_folders(name): without_folders(value) for name, value in (settings or {}).items()},
         steps=[(type(step).__name__, _parameters(step)) for step in steps_of(validation.model)],
         versions={"llpfast": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
     )
 
 
-def _without_folders(value: Any) -> str:
-    return _FOLDERS.sub("", str(value))
+def without_folders(value: Any, paths: Iterable[str | os.PathLike[str]] = ()) -> str:
+    """Remove the folders of `paths` and of any absolute path. They are named after people and projects."""
+    names = [spell(os.fspath(path)) for path in paths for spell in (str, os.path.expanduser, os.path.realpath)]
+    folders = {folder + os.sep for name in names if (folder := os.path.dirname(name.rstrip(os.sep)))}
+    folders |= {folder.replace("'", "'\"'\"'") for folder in folders}  # as a shell's command quotes them
+    longest_first = sorted(map(re.escape, folders), key=len, reverse=True)
+    return _FOLDERS.sub("", re.sub(rf"(?<![\w.-])(?:{'|'.join(longest_first)})", "", str(value)))
 
 
 def _named(bags: pd.DataFrame) -> list[dict[Any, Any]]:
     names = bags["bag"].astype(object).where(bags["rows"] >= PUBLIC_ROWS, "(a small bag)")
-    return bags.assign(bag=names, source=bags["source"].map(_without_folders)).to_dict("records")
+    return bags.assign(bag=names, source=bags["source"].map(without_folders)).to_dict("records")
 
 
 def _parameters(step: Any) -> list[str]:
@@ -103,7 +107,7 @@ def _parameters(step: Any) -> list[str]:
             return f"{type(value).__name__}({', '.join(_parameters(value))})"
         if name in ("mask", "keep") and hasattr(value, "__len__"):
             return f"<{len(value):,} words>"
-        return _without_folders(brief.repr(value))[:200]
+        return without_folders(brief.repr(value))[:200]
 
     return [f"{name}={shown(name, value)}" for name, value in step.get_params(deep=False).items()]
 

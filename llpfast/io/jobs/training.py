@@ -1,9 +1,7 @@
 """From input files to a model file and its report."""
 
-import os
-import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +17,7 @@ from llpfast.core.terminal import printable
 from llpfast.evaluation import Validation, crosstab, render_report, strongest_terms, validate
 from llpfast.evaluation.crosstabs import check_table_size
 from llpfast.evaluation.pipelines import steps_of
+from llpfast.evaluation.report import without_folders
 from llpfast.features import AutoFeatures
 from llpfast.io.jobs.joining import Inputs, Joined, check
 from llpfast.io.jobs.tabulated import Subgroups, Tabulated
@@ -170,7 +169,7 @@ def fit(
     if journal and journal.n_recalled:
         inputs.reader.note(f"Resumed from the checkpoints in {work_dir}.")
     if report is not None and fitted.validation is not None:
-        hide = partial(_without_folders, [*inputs.paths(), *files, output, report, work_dir or ""])
+        hide = partial(without_folders, paths=[*inputs.paths(), *files, output, report, work_dir or ""])
         how = {"command": hide(command)} if command else {"inputs": hide(repr(inputs))}
         how["files"] = ", ".join(f"{file.name} ({file.stat().st_size:,} bytes)" for file in files[:20])
         join = wording(hide("\n".join([joined.summary(public=True), *inputs.reader.notes])))
@@ -180,17 +179,6 @@ def fit(
         with atomic_output(report, files) as partial_report:
             partial_report.write_text(page, encoding="utf-8")
     return fitted
-
-
-def _without_folders(paths: Sequence[PathLike], text: str) -> str:
-    """Reports are shared, and folders are named after people and projects."""
-    names = [
-        spelled for path in paths for spelled in (os.fspath(path), os.path.expanduser(path), os.path.realpath(path))
-    ]
-    folders = {folder + os.sep for name in names if (folder := os.path.dirname(name.rstrip(os.sep)))}
-    folders |= {folder.replace("'", "'\"'\"'") for folder in folders}  # as a shell's command quotes them
-    longest_first = sorted(map(re.escape, folders), key=len, reverse=True)
-    return re.sub(rf"(?<![\w.-])(?:{'|'.join(longest_first)})", "", text)
 
 
 def _estimator(

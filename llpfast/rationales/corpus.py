@@ -17,6 +17,7 @@ from llpfast.rationales.table import Rationales, class_codes
 from llpfast.text import match_phrases
 
 MAX_CLASSES = 200
+MOSTLY = 2 / 3  # of the labels; beside two other classes, a real one is seldom so common
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def read_corpus(
     n_threads: int | None,
 ) -> Corpus:
     parts = [read_users([] if rows is None else rows, text_column) for rows in (texts, unlabeled)]
+    if class_shares is None and not (rationales.table["label"] == -1).any():
+        _refuse_unlabelled_code(y)
     users, bags = parts[0] + parts[1], _read_target(y, texts)
     if y is not None and len(y) != len(parts[0]):
         raise ValueError(
@@ -87,6 +90,20 @@ def _read_target(y: Any, texts: Any) -> Bags | None:
     if y is None or (not isinstance(y, Bags) and np.ndim(y) == 1 and as_series(y, "y").isna().all()):
         return None
     return align_rows(y, texts)
+
+
+def _refuse_unlabelled_code(y: Any) -> None:
+    """-1 is a class here, but scikit-learn's semi-supervised estimators take it for a missing label."""
+    if isinstance(y, Bags) or np.ndim(y) != 1:
+        return
+    labels = as_series(y, "y").dropna()
+    others = labels[labels != -1]
+    named = len(others) and isinstance(others.iloc[0], str)
+    if len(others) < len(labels) and (named or (others.nunique() > 1 and len(others) < (1 - MOSTLY) * len(labels))):
+        raise ValueError(
+            f"y is -1 for {len(labels) - len(others):,} of {len(labels):,} rows. If these have no label, write None "
+            "or NaN in its place. If -1 is a class, pass y=Bags.from_labels(y), with labels all of one type."
+        )
 
 
 def _read_classes(bags: Bags | None, claimed: pd.Series, stated: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -44,7 +44,7 @@ def test_strongest_terms_of_three_classes():
 
 
 def test_a_term_of_few_rows_does_not_lead():
-    texts = ["rare common", "rare common"] + ["common"] * 48 + ["other"] * 50
+    texts = ["rare common"] * 6 + ["common"] * 44 + ["other"] * 50
     model = make_pipeline(TextFeatures(weighting="binary"), LabelRegularization()).fit(texts, [1] * 50 + [0] * 50)
     model[-1].coef_[0] = [1, -1, 2]
     terms = strongest_terms(model)

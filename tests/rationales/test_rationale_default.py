@@ -95,6 +95,22 @@ def test_offsets_take_each_row_out_of_the_posteriors_direction():
     assert (scores + offset).std() < 1e-3 * scores.std()
 
 
+def test_minus_one_is_a_class_unless_it_looks_like_a_missing_label():
+    texts, dogs, rows = TRAIN.posts[:150], 1 * (TRAIN.labels[:150] == "dog"), np.arange(150)
+    mostly = np.where(rows < 30, dogs, -1)
+    for y in (mostly, [*TRAIN.labels[:140], *[-1] * 10]):
+        with pytest.raises(ValueError, match="None or NaN"):
+            RationaleClassifier().fit(texts, y)
+    for y, classes in [
+        (np.where(rows < 30, dogs, np.nan), [0, 1]),
+        (Bags.from_labels(mostly), [-1, 0, 1]),
+        (np.where(rows < 60, dogs, -1), [-1, 0, 1]),
+        (np.where(rows < 30, 1, -1), [-1, 1]),
+    ]:
+        assert RationaleClassifier().fit(texts, y).classes_.tolist() == classes
+    assert RationaleClassifier().fit(texts, mostly, {-1: ["kitten"]}).classes_.tolist() == [-1, 0, 1]
+
+
 def test_missing_labels_and_bags_of_one_are_the_same_as_unlabeled():
     expected = RationaleClassifier().fit(*FEW, rationales=WORDS, unlabeled=TRAIN.posts[20:]).coef_
     labels = [*FEW[1], *[None] * 980]

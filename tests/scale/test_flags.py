@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from llpfast import load
 from llpfast.cli import main
+from llpfast.datasets import simulate_population
 from llpfast.distributed import cluster
 
 FIT = "fit posts --text text --user user --bag region --proportions shares.csv --model LRB --max-iter 5"
@@ -37,6 +38,16 @@ def test_the_model_is_the_one_from_memory(inputs, flag):
     pd.testing.assert_frame_equal(pd.read_csv("large.csv"), pd.read_csv("memory.csv"), atol=1e-5)
     assert load("large.llp")[0].mask == load("memory.llp")[0].mask
     assert b"user1" not in Path("large.llp").read_bytes()
+
+
+def test_a_few_labels_alone_teach_as_much_as_in_memory(inputs, flag):
+    people, others = simulate_population(1500), simulate_population(1000, random_state=1)
+    people.to_frame().to_csv("people.csv")
+    people.to_frame().drop_duplicates("user")[["user", "label"]][:40].to_csv("labels.csv")
+    fit = "fit people.csv --text text --user user --labels labels.csv"
+    assert run(f"{fit} -o memory.llp") == run(f"{fit} -o large.llp {flag}") == 0
+    memory, large = (load(f"{name}.llp").score(others.posts, others.labels) for name in ("memory", "large"))
+    assert large > max(memory - 0.03, 0.8)
 
 
 def test_numeric_features(inputs, flag):

@@ -200,7 +200,7 @@ def _estimator(
     if name:
         classifier = paper_model(name, **settings)
         return make_pipeline(TextFeatures(weighting="binary"), classifier) if inputs.text else classifier
-    # From a few labels and no bags it is much the more accurate, since it learns from the unlabelled text.
+    # From labels alone the two are about as accurate; this one needs the text in memory.
     if inputs.keywords or (in_memory and not (inputs.features or inputs.sources)):
         return RationaleClassifier(features=AutoFeatures(encoder)).set_params(**settings)
     return make_pipeline(AutoFeatures(encoder), LLPClassifier().set_params(**settings))

@@ -23,6 +23,7 @@ cdef enum:
 
 cdef enum:
     AHEAD = 512  # values to prefetch where only some are read
+    TALLIES_AHEAD = 32
 
 cdef struct Tally:
     uint32_t count, last_row  # rows count from 1
@@ -33,7 +34,7 @@ def count_columns(
     uint32_t[:, ::1] tallies,
 ):
     """Tally the columns of the wanted rows in a range. Returns whether one of them names a column twice."""
-    cdef Py_ssize_t row, j, repeats = 0
+    cdef Py_ssize_t row, j, repeats = 0, last = indptr[stop] - 1
     cdef Tally* columns = <Tally*>&tallies[0, 0]
     cdef Tally* column
     with nogil:
@@ -41,6 +42,7 @@ def count_columns(
         for row in range(start, stop):
             if wanted[row]:
                 for j in range(indptr[row], indptr[row + 1]):
+                    prefetch(columns + indices[min(j + TALLIES_AHEAD, last)])
                     column = columns + indices[j]
                     repeats += column.last_row == row + 1
                     column[0] = Tally(column.count + 1, <uint32_t>(row + 1))

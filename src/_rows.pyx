@@ -15,13 +15,19 @@ def dot_rows(
     """Write X W for the rows of `out`, which start at `indptr[0]`."""
     cdef Py_ssize_t row, j, k, width = W.shape[1]
     cdef double total
+    cdef double[4] sums  # one would wait on each add
     with nogil:
         for row in range(out.shape[0]):
             if width == 1:
-                total = 0
-                for j in range(indptr[row], indptr[row + 1]):
-                    total += values[j] * (&W[0, 0])[indices[j]]
-                out[row, 0] = total
+                sums[0] = sums[1] = sums[2] = sums[3] = 0
+                j = indptr[row]
+                while j + 4 <= indptr[row + 1]:
+                    for k in range(4):
+                        sums[k] += values[j + k] * (&W[0, 0])[indices[j + k]]
+                    j += 4
+                for k in range(j, indptr[row + 1]):
+                    sums[0] += values[k] * (&W[0, 0])[indices[k]]
+                out[row, 0] = (sums[0] + sums[1]) + (sums[2] + sums[3])
                 continue
             for k in range(width):
                 out[row, k] = 0

@@ -57,6 +57,9 @@ cdef struct Layout:
     int value_size
     bint transposed
 
+cdef enum:
+    AS_STORED, SQUARED, ABSOLUTE
+
 
 cdef inline void _add(lanes_t* total, const lanes_t* x, const value_t* values, Py_ssize_t i) noexcept nogil:
     if value_t is char:
@@ -216,6 +219,25 @@ cdef inline void _fetch(const Tile* tile, const char* packed, Py_ssize_t row_byt
             touch(packed + tile.first_input * row_bytes + 64 * i)
 
 
+cdef inline void _map_values(const floating* values, int function, floating* out, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = values[i] * values[i] if function == SQUARED else abs(values[i])
+
+
+cdef void _sweep_mapped(
+    Tile tile, Layout layout, int function, void* scratch, const floating* x, floating* out, Hot hot, Py_ssize_t width
+) noexcept nogil:
+    """`_sweep_tile` on a function of the values. Made a tile at a time, they need no second array of X's size."""
+    if layout.value_size == 4:
+        _map_values(<const float*>layout.values + tile.first_entry, function, <float*>scratch, tile.n_entries)
+    else:
+        _map_values(<const double*>layout.values + tile.first_entry, function, <double*>scratch, tile.n_entries)
+    layout.values, layout.entries = <const char*>scratch, layout.entries + tile.first_entry
+    tile.first_entry = 0
+    _sweep_tile(&tile, &layout, x, out, hot, width)
+
+
 cdef struct Side:
     # How an operand's rows map to the layout's: its row order[i] is row i there, times scale[i].
     const int32_t* order
@@ -275,10 +297,12 @@ def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, in
 
 
 def multiply(
-    tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out
+    tiled, bint transposed, const floating[:, ::1] packed, floating[:, :, ::1] scratch, order, scale, floating[:, :] out,
+    function=None,
 ):
     """Multiply a `Tiles` layout by a packed operand, and unpack the product into `out`.
 
+    `function` is np.square or np.abs, to apply to the stored values first.
     `scratch` has one accumulator for each thread and then one for each of the layout's slots.
     """
     schedule = tiled.backward if transposed else tiled.forward
@@ -297,6 +321,8 @@ def multiply(
     cdef Hot hot
     cdef Py_ssize_t per_band = schedule.per_band
     cdef unsigned char[:, ::1] fetched = np.zeros((n_threads, per_band), np.uint8)
+    cdef int mapping = {None: AS_STORED, np.square: SQUARED, np.abs: ABSOLUTE}[function if layout.value_size else None]
+    cdef double[:, ::1] mapped = np.empty((n_threads, 1 + (schedule.tiles[:, 3].max() if mapping else 0)))
     cdef const Task* task
     cdef const Tile* tile
     cdef const Merge* merge
@@ -312,7 +338,12 @@ def multiply(
             if not fetched[threadid(), j + task.first_tile % per_band]:
                 fetched[threadid(), j + task.first_tile % per_band] = True
                 _fetch(tile, <const char*>&packed[0, 0], width * sizeof(floating))
-            _sweep_tile(tile, &layout, &packed[tile.first_input, 0], total, hot, width)
+            if mapping:
+                _sweep_mapped(
+                    tile[0], layout, mapping, &mapped[threadid(), 0], &packed[tile.first_input, 0], total, hot, width
+                )
+            else:
+                _sweep_tile(tile, &layout, &packed[tile.first_input, 0], total, hot, width)
             _flush(total, hot.sums, hot.size)
         for j in range(hot.size):
             total[j] = <floating>hot.sums[j]

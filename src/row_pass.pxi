@@ -1,5 +1,24 @@
 # The parts of the loss that go row by row: probabilities, soft labels and exact counts.
 
+cdef enum:
+    MOMENT_PARTS = 16  # that are summed apart, however many threads there are
+
+
+cdef inline void _row_probabilities(
+    floating* z, const double* intercept, Py_ssize_t n_outputs, Py_ssize_t n, floating* lines, floating* spare
+) noexcept nogil:
+    """Fill a line with each output's scores, and then one with each class's probabilities."""
+    cdef Py_ssize_t c, i
+    cdef floating* p = lines + n_outputs * LINE
+    _transpose(z, NULL, n_outputs, lines, n, True)
+    for c in range(n_outputs):
+        for i in range(n):
+            lines[c * LINE + i] += <floating>intercept[c]
+    if n_outputs == 1:
+        _sigmoids(lines, p, p + LINE, n)
+    else:
+        _softmax(lines, p, spare, n_outputs, n)
+
 
 cdef double _row_chunk(
     floating* z, const double* intercept, Py_ssize_t n_outputs, floating* labels, floating* out, Py_ssize_t n,
@@ -12,14 +31,7 @@ cdef double _row_chunk(
     cdef floating* largest = t + n_classes * LINE  # each row's largest probability
     cdef floating* mass = largest + LINE
     cdef floating zero = 0
-    _transpose(z, NULL, n_outputs, lines, n, True)
-    for c in range(n_outputs):
-        for i in range(n):
-            lines[c * LINE + i] += <floating>intercept[c]
-    if n_outputs == 1:
-        _sigmoids(lines, p, p + LINE, n)
-    else:
-        _softmax(lines, p, largest, n_outputs, n)
+    _row_probabilities(z, intercept, n_outputs, n, lines, largest)
     if not labels:
         _transpose(out, NULL, n_classes, p, n, False)
         return 0
@@ -60,6 +72,49 @@ def row_pass(const floating[:, ::1] z, const double[::1] intercept, labels, floa
             &scratch[threadid(), 0],
         )
     return _total(losses)
+
+
+cdef flat_void _add_moments(
+    double* z, const double* intercept, Py_ssize_t n_outputs, const double* weights, Py_ssize_t n, double* lines,
+    double* out,
+) noexcept nogil:
+    cdef Py_ssize_t c, k, n_classes = max(n_outputs, 2)
+    cdef const double* p = lines + n_outputs * LINE
+    cdef double* weighted = lines
+    cdef double[ROWS] dots
+    _row_probabilities(z, intercept, n_outputs, n, lines, lines + (n_outputs + n_classes) * LINE)
+    for c in range(n_classes):
+        memcpy(weighted, p + c * LINE, n * sizeof(double))
+        if weights:
+            _scale(weighted, weights, n)
+        for k in range(0, c + 1 - ROWS + 1, 4):
+            _dots(p + k * LINE, LINE, ROWS, <const double*>weighted, n, dots)
+            _add_to(out + c * n_classes + k, <const double*>dots, ROWS)
+        for k in range(c + 1 - (c + 1) % ROWS, c + 1):
+            _dots(p + k * LINE, 0, 1, <const double*>weighted, n, dots)
+            out[c * n_classes + k] += dots[0]
+
+
+def row_moments(const double[:, ::1] z, const double[::1] intercept, const double[::1] weights, int n_threads):
+    """The sum over rows of weight p p', for p the class probabilities of z + intercept. `weights` may be None."""
+    cdef Py_ssize_t part, chunk, first, n = z.shape[0], n_outputs = z.shape[1], n_classes = max(n_outputs, 2)
+    cdef Py_ssize_t n_chunks = (n + CHUNK - 1) // CHUNK, n_parts = min(n_chunks, MOMENT_PARTS)
+    if not 0 < n_outputs == intercept.shape[0] or (weights is not None and weights.shape[0] != n):
+        raise ValueError(f"Expected an intercept for each of {n_outputs} outputs and a weight for each of {n} rows.")
+    cdef const double* by_row = &weights[0] if weights is not None and n else <const double*>NULL
+    cdef double[:, ::1] scratch = np.empty((n_threads, (n_outputs + n_classes + 1) * LINE))
+    # Spare rows keep threads off each other's cache lines.
+    parts = np.zeros((n_parts, n_classes + 8, n_classes))
+    cdef double[:, :, ::1] out = parts
+    for part in prange(n_parts, nogil=True, schedule="dynamic", num_threads=n_threads):
+        for chunk in range(part * n_chunks // n_parts, (part + 1) * n_chunks // n_parts):
+            first = chunk * CHUNK
+            _add_moments(
+                <double*>&z[first, 0], &intercept[0], n_outputs, by_row + first if by_row else by_row,
+                min(<Py_ssize_t>CHUNK, n - first), &scratch[threadid(), 0], &out[part, 0, 0],
+            )
+    lower = parts[:, :n_classes].sum(axis=0)
+    return lower + np.tril(lower, -1).T
 
 
 def count_products(

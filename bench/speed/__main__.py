@@ -11,7 +11,6 @@ from bench.data import add_data_option
 from bench.speed.cases import Case, cases
 from bench.speed.contenders import RIVALS, evaluations, fits
 from bench.timing import peak_bytes, print_table, race
-from llpfast.core import subspace
 from llpfast.core.threads import map_ranges, resolve_threads
 
 HEADER = ["input", "model", "fit, ms", "peak MB", "loss (rivals')", *(f"x {name}" for name in RIVALS)]
@@ -42,7 +41,6 @@ def measure(case: Case, repeats: int) -> Iterator[list[str]]:
     X, bags = case.load()
     for model in case.models:
         calls = fits(model, X, bags)
-        subspace._spare.clear()  # or the last fit's storage would go uncounted
         peak = peak_bytes(calls["llpfast"])
         seconds, losses = race(calls, repeats)
         ours, n_threads = seconds["llpfast"], resolve_threads()

@@ -38,6 +38,7 @@ class SparseMatrix:
     magnitude: float  # no value is larger
     n_threads: int | None
     suits_single: bool
+    function: np.ufunc | None = None  # if A stands for a function of the tiles' values
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
@@ -48,7 +49,7 @@ class SparseMatrix:
         return self._product(R, True)
 
     def squared(self) -> "SparseMatrix":
-        """The matrix of squared values; it shares this one's indices."""
+        """The matrix of squared values; it shares this one's tiles."""
         return self._mapped(np.square)
 
     def absolute(self) -> "SparseMatrix":
@@ -56,11 +57,11 @@ class SparseMatrix:
         return self._mapped(np.abs)
 
     def _mapped(self, function: np.ufunc) -> "SparseMatrix":
-        values, n_threads = np.empty_like(self.tiles.values), resolve_threads(self.n_threads, self.n_values)
-        map_ranges(lambda a, b: function(self.tiles.values[a:b], out=values[a:b]), len(values), n_threads, n_threads)
+        if not self.n_values and self.row_scale is None and self.column_scale is None:
+            return self
         return replace(
             self,
-            tiles=replace(self.tiles, values=values),
+            function=function,
             row_scale=None if self.row_scale is None else function(self.row_scale),
             column_scale=None if self.column_scale is None else function(self.column_scale),
             magnitude=float(function(self.magnitude)),
@@ -116,7 +117,7 @@ class SparseMatrix:
                 packed = aligned_empty((shape[1], width), dtype)
                 kernels.pack(part, *source, packed, n_threads)
             scratch = aligned_empty((n_threads + schedule.n_slots, schedule.max_outputs, width), dtype)
-            kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest])
+            kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest], self.function)
         return out[:, 0] if given.ndim == 1 else out
 
 

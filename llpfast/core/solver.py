@@ -146,8 +146,6 @@ def minimize(
             options = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
             with suppress(_Stalled):
                 optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
-        if run.subspace:
-            run.subspace.release()
 
     with serial_blas(), task("Minimising", max_iter) as step:
         if start.dtype == np.float32:

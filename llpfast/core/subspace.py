@@ -6,7 +6,6 @@ parameters there are. The long vectors are read twice per evaluation, in float32
 """
 
 from collections import deque
-from contextlib import suppress
 
 import numpy as np
 
@@ -17,16 +16,6 @@ MEMORY = 10  # pairs that L-BFGS-B keeps; SciPy's default
 DIMENSION = 32  # room for the 2 MEMORY + 2 vectors that it needs, and for new gradients between compressions
 # A vector is stored as it comes unless making it orthogonal would magnify rounding by more than this.
 MAX_MAGNIFICATION = 3e4
-# Faulting in a fresh basis can take a third of a short fit, so the next fit gets the last one's, up to this size.
-MAX_SPARE_BYTES = 128 * 2**20
-_spare: deque[np.ndarray] = deque(maxlen=1)
-
-
-def _storage(size: int) -> np.ndarray:
-    with suppress(IndexError):
-        if (spare := _spare.pop()).shape[1] == size:
-            return spare
-    return np.empty((DIMENSION, size), np.float32)
 
 
 class Subspace:
@@ -37,7 +26,7 @@ class Subspace:
 
     def __init__(self, origin: np.ndarray, n_threads: int) -> None:
         self.n_threads = n_threads
-        self.vectors = _storage(len(origin))
+        self.vectors = np.empty((DIMENSION, len(origin)), np.float32)
         self.mixing = np.zeros((0, 0))
         self.axes = np.eye(DIMENSION)
         # Points are measured from the last iterate, so float32 rounds the step and not the position.
@@ -48,11 +37,6 @@ class Subspace:
     @property
     def rank(self) -> int:
         return len(self.mixing)
-
-    def release(self) -> None:
-        """Hand the storage on. The subspace is of no use afterwards."""
-        if self.vectors.nbytes <= MAX_SPARE_BYTES:
-            _spare.append(self.vectors)
 
     def point(self, coordinates: np.ndarray) -> np.ndarray:
         self.step = coordinates - self.anchor_coordinates

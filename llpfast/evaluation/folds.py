@@ -119,7 +119,12 @@ def predict_held_out(
     bags = fitter.bags
     bagged = np.flatnonzero(folds.home >= 0)
     sample = rng.choice(bagged, min(len(bagged), max(_MOST_SAMPLED_SCORES // full.shape[1], 5000)), False)
-    target = scores_of(full[sample])
+
+    def sampled_scores(probabilities: np.ndarray) -> np.ndarray:
+        # NumPy reduces a few long columns many times faster than many short rows.
+        return scores_of(np.asfortranarray(probabilities.take(sample, axis=0)))
+
+    target = sampled_scores(full)
     scores, (sums, baselines) = np.empty_like(target), np.zeros((2, *bags.proportions.shape))
     fits = hold_out(folds.of_row, lambda fold: fitter.without(folds, fold, bags), "Testing on held-out bags")
     for _, (own, probabilities) in zip_longest(progress(range(len(np.unique(folds.of_row[bagged])))), fits):
@@ -127,9 +132,9 @@ def predict_held_out(
         sums += tested.T @ probabilities[own]
         overall = group_means(bags.means(probabilities), bags.sources, bags.sizes * bags.weights)
         baselines += tested.sum(axis=0)[:, None] * overall
-        seen = scores_of(probabilities[sample])
+        seen = sampled_scores(probabilities)
         scale = score_sd(target) / max(score_sd(seen), 1e-9)
-        scores[own[sample]] = (seen[own[sample]] - seen.mean(axis=0)) * scale + target.mean(axis=0)
+        np.copyto(scores, (seen - seen.mean(axis=0)) * scale + target.mean(axis=0), where=own[sample, None])
     sizes = folds.tested.sum(axis=0)
     divisor = np.maximum(sizes, 1)[:, None]
     return HeldOut(sizes, sums / divisor, (sums - baselines) / divisor, scores, folds.home[sample])

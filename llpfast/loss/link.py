@@ -42,8 +42,9 @@ def log_odds(shares: np.ndarray) -> np.ndarray:
 
 def probability_moments(scores: np.ndarray, intercept: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The weighted sum over rows of p p', for p the class probabilities. Its rows sum to the total of p."""
-    p = probabilities(scores.astype(np.float64, copy=False), intercept)
-    return (p if weights is None else p * weights[:, None]).T @ p
+    z = np.ascontiguousarray(scores[:, None] if scores.ndim == 1 else scores, np.float64)
+    weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
+    return kernels.row_moments(z, np.zeros(z.shape[1]) + intercept, weights, resolve_threads(None, 8 * z.size))
 
 
 def match_shares(

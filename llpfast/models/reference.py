@@ -88,7 +88,10 @@ def _block_sums(block: Block, coef: np.ndarray, intercept: np.ndarray, link: Any
         if isinstance(X, SparseMatrix)
         else np.count_nonzero(X.values) * len(p) / len(X.values)
     )
-    return block.members.spread(weights) @ scores, X.tdot(p), X.squared().tdot(np.ones(len(p))), p.T @ p, n_values
+    products = X.tdot(p)
+    # Zeros and ones are their own squares, and each p sums to 1.
+    squares = products @ np.ones(p.shape[1]) if X.squared() is X else X.squared().tdot(np.ones(len(p)))
+    return block.members.spread(weights) @ scores, products, squares, p.T @ p, n_values
 
 
 def _hash_sums(block: Block) -> np.ndarray:

@@ -28,6 +28,7 @@ def test_products_across_blocks_and_panels(k, kind, n_threads, monkeypatch):
     prepared = prepare_matrix(X, rows, n_threads)
     assert_same_products(prepared, X[rows], k)
     assert_same_products(prepared, X[rows], k, np.float32, 1e-4)
+    assert_same_products(prepared.squared(), X[rows].power(2), k)
 
 
 @pytest.mark.parametrize("index", [np.int32, np.int64])
@@ -40,6 +41,7 @@ def test_every_dtype_read_only(index, dtype):
         array.setflags(write=False)
     assert_same_products(prepare_matrix(X), X.toarray().astype(float), 3)
     assert_same_products(prepare_matrix(X).squared(), X.toarray().astype(float) ** 2, 1)
+    assert_same_products(prepare_matrix(X).absolute(), abs(X.toarray().astype(float)), 3)
 
 
 @pytest.mark.parametrize("form", ["csc", "coo", "lil", "dok", "bsr", "C", "F", "float32"])

@@ -7,7 +7,7 @@ from scipy import optimize, sparse
 from scipy.special import expit, log_softmax, softmax
 
 from llpfast import BagLoss, Bags
-from llpfast.loss.link import match_shares, probabilities
+from llpfast.loss.link import match_shares, probabilities, probability_moments
 from llpfast.loss.proportions import nearest_shares
 from tests.twins import bag_loss, random_bags
 
@@ -126,3 +126,15 @@ def test_the_intercept_meets_the_shares(shares, scale):
     expected = softmax(np.c_[0 * scores, scores] if len(shares) == 2 else scores, axis=1)
     assert_allclose(probabilities(scores), expected, atol=1e-14)
     assert_allclose(expected.mean(axis=0), shares, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3, 4, 11])
+@pytest.mark.parametrize("n_rows", [0, 5, 40_001])
+def test_the_moments_of_probabilities_are_numpys(n_outputs, n_rows):
+    rng = np.random.default_rng(0)
+    scores, intercept, weights = rng.normal(size=(n_rows, n_outputs)), rng.normal(size=n_outputs), rng.random(n_rows)
+    p = softmax(np.c_[0 * scores, scores + intercept] if n_outputs == 1 else scores + intercept, axis=1)
+    assert_allclose(probability_moments(scores, intercept), p.T @ p, rtol=1e-12)
+    assert_allclose(probability_moments(scores, intercept, weights), p.T * weights @ p, rtol=1e-12)
+    with pytest.raises(ValueError, match="a weight for each"):
+        probability_moments(scores, intercept, np.ones(n_rows + 1))

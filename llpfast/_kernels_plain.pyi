@@ -7,6 +7,7 @@ chunk_pairs: int
 thin_columns: int
 
 def pack(operand: ndarray, order: ndarray | None, scale: ndarray | None, packed: ndarray, n_threads: int) -> None: ...
+def join_columns(parts: list[ndarray], joined: ndarray, splitting: bool, n_threads: int) -> None: ...
 def multiply(
     tiled: Any,
     transposed: bool,

@@ -9,6 +9,7 @@ cdef extern from *:
     #include <omp.h>
     #else
     #define omp_get_max_threads() 1
+    #define omp_set_num_threads(n)
     #endif
     #ifdef __x86_64__
     #define HAS(feature) __builtin_cpu_supports(feature)
@@ -19,12 +20,17 @@ cdef extern from *:
     #define has_avx512() (HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw"))
     """
     int omp_get_max_threads()
+    void omp_set_num_threads(int n)
     bint has_avx2()
     bint has_avx512()
 
 
 def openmp_threads():
     return omp_get_max_threads()
+
+
+def set_openmp_threads(int n_threads):
+    omp_set_num_threads(max(n_threads, 1))
 
 
 def instruction_sets():

@@ -278,6 +278,8 @@ cdef flat_void _move(
     cdef Py_ssize_t widest = VECTOR_BYTES // sizeof(floating)
     if width == 1:
         _move_fixed(operand, packed, &side, first, n, 1, 1, packing)
+    elif side.n_columns == width == 2:
+        _move_fixed(operand, packed, &side, first, n, 2, 2, packing)
     elif side.n_columns == width == 4:
         _move_fixed(operand, packed, &side, first, n, 4, 4, packing)
     elif side.n_columns == 3 and width == 4:
@@ -294,6 +296,26 @@ def pack(const floating[:, :] operand, order, scale, floating[:, ::1] packed, in
     cdef Py_ssize_t first, n = packed.shape[0]
     for first in prange(0, n, 2048, nogil=True, schedule="dynamic", chunksize=4, num_threads=n_threads):
         _move(<floating*>&operand[0, 0], &packed[first, 0], side, first, min(2048, n - first), packed.shape[1], True)
+
+
+def join_columns(parts, floating[:, ::1] joined, bint splitting, int n_threads):
+    """Copy matrices side by side into `joined`, or back out of it."""
+    cdef const floating[:, ::1] part
+    cdef Py_ssize_t i, first, n = joined.shape[0]
+    cdef size_t[::1] starts = np.empty(len(parts), np.uintp)
+    cdef int64_t[::1] ends = np.zeros(len(parts) + 1, np.int64)
+    for i, part in enumerate(parts):
+        starts[i], ends[i + 1] = address(parts[i]), ends[i] + part.shape[1]
+        if part.shape[0] != n or ends[i + 1] > joined.shape[1]:
+            raise ValueError(f"The parts do not fit into {n} rows and {joined.shape[1]} columns.")
+    cdef Py_ssize_t width
+    for first in prange(0, n, 512, nogil=True, schedule="static", num_threads=n_threads):
+        for i in range(starts.shape[0]):
+            width = ends[i + 1] - ends[i]
+            _move(
+                &joined[0, 0] + ends[i], <floating*>starts[i] + first * width, Side(NULL, NULL, joined.shape[1], width),
+                first, min(512, n - first), width, splitting,
+            )
 
 
 def multiply(

@@ -1,5 +1,6 @@
 """Feature matrices prepared for repeated products with thin dense operands."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +40,7 @@ class SparseMatrix:
     n_threads: int | None
     suits_single: bool
     function: np.ufunc | None = None  # if A stands for a function of the tiles' values
+    sweep: Callable[..., np.ndarray] | None = None  # stands in for `multiply` where folds share their sweeps
 
     def dot(self, W: np.ndarray) -> np.ndarray:
         """X W, for W of shape (n_features,) or (n_features, k)."""
@@ -99,12 +101,28 @@ class SparseMatrix:
         return ordered, ColumnMap(self.columns.order, self.columns.places)
 
     def _product(self, given: np.ndarray, transposed: bool) -> np.ndarray:
+        out = (self.sweep or SparseMatrix.multiply)(self, _as_operand(given, self.shape[not transposed]), transposed)
+        return out[:, 0] if given.ndim == 1 else out
+
+    def multiply_all(self, operands: list[np.ndarray], transposed: bool) -> list[np.ndarray]:
+        """`multiply` for operands of one dtype, in one sweep."""
+        if len(operands) == 1:
+            return [self.multiply(operands[0], transposed)]
+        widths, dtype = [operand.shape[1] for operand in operands], operands[0].dtype
+        joined = aligned_empty((len(operands[0]), sum(widths)), dtype)
+        products = [aligned_empty((self.shape[transposed], width), dtype) for width in widths]
+        n_threads = resolve_threads(self.n_threads, joined.size)
+        kernels.join_columns(operands, joined, False, n_threads)
+        kernels.join_columns(products, self.multiply(joined, transposed), True, n_threads)
+        return products
+
+    def multiply(self, operand: np.ndarray, transposed: bool) -> np.ndarray:
+        """The product with an operand that `dot` or `tdot` has checked."""
         # Each side is an order and a scale, which map an operand's rows to the layout's.
         order = self.columns.order if self.columns else None
         target, source = [(None, self.row_scale), (order, self.column_scale)][:: -1 if transposed else 1]
         shape, tiles = self.shape[:: -1 if transposed else 1], self.tiles
         schedule = tiles.backward if transposed else tiles.forward
-        operand = _as_operand(given, shape[1])
         k, dtype = operand.shape[1], operand.dtype
         out = aligned_empty((shape[0], k), dtype)
         n_threads = resolve_threads(self.n_threads, len(tiles.entries) + sum(shape))
@@ -118,7 +136,7 @@ class SparseMatrix:
                 kernels.pack(part, *source, packed, n_threads)
             scratch = aligned_empty((n_threads + schedule.n_slots, schedule.max_outputs, width), dtype)
             kernels.multiply(tiles, transposed, packed, scratch, *target, out[:, first : first + widest], self.function)
-        return out[:, 0] if given.ndim == 1 else out
+        return out
 
 
 Matrix = SparseMatrix | DenseMatrix

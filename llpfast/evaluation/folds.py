@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -11,11 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from llpfast.bags import BagKFold, Bags, WithinBagKFold, assign_folds
+from llpfast.core.data import Data
 from llpfast.core.folds import hold_out
 from llpfast.core.progress import track
+from llpfast.core.sweeps import sharing_sweeps
 from llpfast.evaluation.agreement import correlation, group_means
 from llpfast.evaluation.calibration import score_sd, scores_of
-from llpfast.models.base import BagClassifier, why_unlearnable
+from llpfast.models.base import BagClassifier, score_width, why_unlearnable
 from llpfast.models.default.classifier import NoSignalWarning
 
 Progress = Callable[[Iterable[int]], Iterable[int]]
@@ -40,6 +43,10 @@ class Folds:
         """The bags' weights, with zeros for those that are held out or have no row left."""
         kept = bags.membership.T @ (self.of_row != fold) > 0
         return bags.weights * (kept if self.of_bag is None else kept & (self.of_bag != fold))
+
+    def hidden_by_weights(self, fold: int, bags: Bags) -> bool:
+        """Whether no training bag loses a row, so that weights of 0 are enough to hide the fold."""
+        return not (bags.membership @ self.weights_without(fold, bags))[self.of_row == fold].any()
 
 
 def plan_folds(bags: Bags, cv: BagKFold | WithinBagKFold, rng: np.random.Generator) -> Folds:
@@ -82,17 +89,15 @@ class Fitter:
             self.classifier.fit_prepared(self.data, self.bags).measure(self.data, self.bags)
         return self.classifier.predict_proba(self.X)
 
-    def without(self, folds: Folds, fold: int, bags: Bags) -> np.ndarray:
+    def without(self, folds: Folds, bags: Bags, data: Data | None, fold: int) -> np.ndarray:
         model = copy.deepcopy(self.blank)
         weights = folds.weights_without(fold, bags)
         if why_unlearnable(bags.replace(weights=weights)):  # as swapped proportions can be
             return np.full((len(bags), len(bags.classes)), 1 / len(bags.classes))
-        trained = weights > 0
-        leaving = folds.of_row == fold
-        if self.data is not None and not (bags.membership @ trained)[leaving].any():
-            # No training bag loses a row, so that weights of 0 are enough to hide the fold.
+        if data is not None and folds.hidden_by_weights(fold, bags):
             fit = model.fit_fold if bags is self.bags else model.fit_prepared
-            return fit(self.data, bags.replace(weights=weights)).predict_proba(self.X)
+            return fit(data, bags.replace(weights=weights)).predict_proba(self.X)
+        trained, leaving = weights > 0, folds.of_row == fold
         membership = sparse.diags_array(1.0 - leaving) @ bags.membership @ sparse.diags_array(1.0 * trained)
         # Held-out labels stay, with weight 0: that tells a model of rationales whose annotations to leave out.
         hidden = bags.is_label & ~trained
@@ -126,7 +131,10 @@ def predict_held_out(
 
     target = sampled_scores(full)
     scores, (sums, baselines) = np.empty_like(target), np.zeros((2, *bags.proportions.shape))
-    fits = hold_out(folds.of_row, lambda fold: fitter.without(folds, fold, bags), "Testing on held-out bags")
+    n_shared = folds.count if all(folds.hidden_by_weights(fold, bags) for fold in range(folds.count)) else 1
+    width = score_width(fitter.classifier, bags)
+    fit_without = sharing_sweeps(fitter.data, partial(fitter.without, folds, bags), n_shared, width)
+    fits = hold_out(folds.of_row, fit_without, "Testing on held-out bags")
     for _, (own, probabilities) in zip_longest(progress(range(len(np.unique(folds.of_row[bagged])))), fits):
         tested = folds.tested[own]
         sums += tested.T @ probabilities[own]
@@ -152,7 +160,7 @@ def refit_test(fitter: Fitter, folds: Folds, rng: np.random.Generator) -> tuple[
     weights = np.maximum(bags.weights * sizes, 1e-12)
 
     def agreement(stated: np.ndarray) -> float:
-        probabilities = fitter.without(folds, 0, bags.replace(proportions=stated))
+        probabilities = fitter.without(folds, bags.replace(proportions=stated), fitter.data, 0)
         means = tested.T @ probabilities[own] / np.maximum(sizes, 1)[:, None]
         a, b = (values - group_means(values, bags.sources, weights) for values in (stated, means))
         return correlation(a, b, weights)

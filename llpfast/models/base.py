@@ -38,6 +38,11 @@ def balanced_weights(bags: Bags) -> np.ndarray:
     return np.where(bags.is_label, bags.weights / min(mean_size, n_groups), bags.weights)
 
 
+def score_width(estimator: Any, bags: Bags) -> int:
+    """How many scores the estimator gives each row while it trains: C + C H for C outputs and H factors."""
+    return (len(bags.classes) if len(bags.classes) > 2 else 1) * (1 + int(getattr(estimator, "n_factors", 0)))
+
+
 def why_unlearnable(bags: Bags) -> str:
     """Why these bags cannot tell one class from another; empty if they may."""
     if len(bags.classes) < 2:

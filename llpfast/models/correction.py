@@ -12,8 +12,9 @@ from llpfast.bags import Bags, assign_folds
 from llpfast.core.data import Block, Data
 from llpfast.core.folds import hold_out
 from llpfast.core.settings import Rule, check_settings, number, one_of, whole
+from llpfast.core.sweeps import sharing_sweeps
 from llpfast.loss.link import by_class
-from llpfast.models.base import BagClassifier, why_unlearnable
+from llpfast.models.base import BagClassifier, score_width, why_unlearnable
 from llpfast.models.label_regularization import LabelRegularization
 
 
@@ -38,13 +39,18 @@ def held_out_posteriors(estimator: BagClassifier, data: Data, bags: Bags, n_fold
     sizes = data.total(_sizes)  # the estimator may have left out rows that say nothing
     sizes[sizes == 0] = np.nan
 
-    def fit_without(fold: int) -> BagClassifier | None:
+    def fit_without(data: Data, fold: int) -> np.ndarray | None:
         others = bags.replace(weights=bags.weights * (folds != fold))
-        return None if why_unlearnable(others) else clone(estimator).fit_prepared(data, others)
+        if why_unlearnable(others):
+            return None
+        model = clone(estimator).fit_prepared(data, others)
+        return data.total(_predicted_counts, model.coef_.T, model.intercept_)
 
-    for held_out, model in hold_out(folds, fit_without, "Correcting proportions"):
-        if model is not None:
-            counts = data.total(_predicted_counts, model.coef_.T, model.intercept_)
+    # Another estimator's first fold may fill `data.cache` for the rest, and must then finish before they start.
+    n_shared = int(folds.max()) + 1 if isinstance(estimator, LabelRegularization) else 1
+    fits = sharing_sweeps(data, fit_without, n_shared, score_width(estimator, bags))
+    for held_out, counts in hold_out(folds, fits, "Correcting proportions"):
+        if counts is not None:
             posteriors[held_out] = by_class(counts[held_out] / sizes[held_out, None])
     return posteriors
 

@@ -31,6 +31,18 @@ def test_products_across_blocks_and_panels(k, kind, n_threads, monkeypatch):
     assert_same_products(prepared.squared(), X[rows].power(2), k)
 
 
+@pytest.mark.parametrize("widths", [[1], [1] * 5, [2] * 4, [3, 1, 17]])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_several_operands_in_one_sweep(widths, transposed, dtype):
+    rng = np.random.default_rng(0)
+    X = random_matrix(rng, 1500, 700, kind="real")
+    A = X.T if transposed else X
+    operands = [rng.normal(size=(A.shape[1], width)).astype(dtype) for width in widths]
+    for product, operand in zip(prepare_matrix(X).multiply_all(operands, transposed), operands, strict=True):
+        assert_allclose(product, A @ operand, atol=1000 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("index", [np.int32, np.int64])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8, bool])
 def test_every_dtype_read_only(index, dtype):

@@ -20,7 +20,9 @@ MAX_ROUNDING = 0.05
 MAX_CLASSES = 1000
 # Labels become a dense table of proportions.
 MAX_CELLS = 2_000_000_000
-TOTAL_NAME = re.compile(r"total|(^|[\W_])(all|sum|tot)([\W_]|$)", re.IGNORECASE)
+TOTAL_NAME = re.compile(
+    r"total|totaal|gesamt|ensemble|razem|ogółem|всего|合計|总计|(^|[\W_])(all|sum|tot)([\W_]|$)", re.IGNORECASE
+)
 
 
 def membership_from_pairs(rows: np.ndarray, bags: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

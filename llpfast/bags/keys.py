@@ -18,7 +18,7 @@ PUBLIC_ROWS = 20
 # Between the parts of a key that spans columns.
 KEY_SEPARATOR = " | "
 # The digits of US codes that lose their leading zeros in spreadsheets, by a word in the column's name.
-CODE_WIDTHS = {"county": 3, "cnty": 3, "tract": 6}
+CODE_WIDTHS = {"county": 3, "cnty": 3, "place": 5, "cousub": 5, "tract": 6}
 
 
 class JoinWarning(UserWarning):

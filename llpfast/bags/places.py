@@ -15,7 +15,10 @@ from llpfast.bags.order import index_of
 from llpfast.core.threads import resolve_threads
 
 EARTH_RADIUS_KM = 6371.0088
-COLUMN_NAMES = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
+COLUMN_NAMES = {
+    "latitude": ("latitude", "lat", "intptlat"),
+    "longitude": ("longitude", "lon", "lng", "long", "intptlong", "intptlon"),
+}
 
 
 def nearest_centers(latitudes: Any, longitudes: Any, centers: pd.DataFrame, max_km: float = 50) -> np.ndarray:

@@ -45,6 +45,9 @@ FINDING = {
     "two tables": ({"t.zip": {"x.csv": SHARES, "y.csv": SHARES}}, CHECK.replace("t.csv", "t.zip"), {"'t.zip#x.csv'": "--proportions 't.zip#x.csv'", "unpack it": ({"x.csv": SHARES}, "--proportions x.csv")}),
     "password": ({"p.zip": with_password}, on("p.zip"), {"Unpack it": AS_CSV}),
     "two sheets": ({"p.xlsx": lambda path: workbook(path, ["first", "second"])}, on("p.xlsx"), {"'p.xlsx#first'": on("'p.xlsx#first'")}),
+    "text as a workbook": ({"p.xls": POSTS}, on("p.xls"), {"end its name in .csv": renamed("p.xls", "q.csv")}),
+    "JSON as CSV": ({"q.csv": FRAME.to_json(orient="records")}, on("q.csv"), {"End its name in .json": renamed("q.csv", "p.json")}),
+    **{f"JSON by {orient}": ({"p.json": FRAME.to_json(orient=orient)}, on("p.json"), {"orient='records'": {"p.json": FRAME.to_json(orient="records")}}) for orient in ("columns", "index", "split")},
     "Parquet as text": ({"p.dat": FRAME.to_parquet()}, on("p.dat"), {"If it is Parquet": renamed("p.dat", "p.parquet"), "export it as CSV": AS_CSV}),
     "workbook as text": ({"p.dat": workbook}, on("p.dat"), {"a workbook": renamed("p.dat", "p.xlsx")}),
     "zip as text": ({"p.dat": {"p.csv": POSTS}}, on("p.dat"), {"a zip archive, give its name the usual suffix": renamed("p.dat", "p.zip")}),
@@ -96,6 +99,7 @@ PLACES, MARKED = (
 )
 CELLS = {
     "object": (areas(lambda area: {"id": area}), on("p.jsonl"), {"area.id": "--bag area.id"}),
+    "list": (areas(lambda area: [area]), on("p.jsonl"), {"area.0": "--bag area.0"}),
     "list in Parquet": ({"p.parquet": FRAME.assign(area=[["Ash"], ["Oak"]])}, on("p.parquet"), {"area.0": "--bag area.0"}),
     "rounded ids": ({"p.csv": POSTS.replace("u1", "1.23E+17").replace("u2", "1.23E+17")}, CHECK, {"Export the ids as text": {"p.csv": POSTS.replace("u1", str(2**57)).replace("u2", str(2**57 + 1))}}),
     "word": (points("north"), PLACES, {"Correct it": points(60), "leave it empty": points("")}),

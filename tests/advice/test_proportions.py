@@ -67,6 +67,8 @@ REPEATED_KEYS = {
 CLASSES = {
     "which classes": (table("area,x,y,pct\nAsh,6,4,60\nOak,3,7,30\n"), CHECK, {"--classes A=COLUMN,B=COLUMN": "--classes a=x,b=y", "--classes A=COLUMN,B": "--classes a=pct,b"}),
     "means, unnamed": (table("area,wage\nAsh,61.5\nOak,20.2\n"), CHECK, {"count how many fall in each band": BANDS}),
+    "percentages of a total": (table("area,pct,n,all\nAsh,60,600,1000\nOak,30,600,2000\n"), f"{CHECK} --classes a=pct,b --total all", {"Leave out --total": f"{CHECK} --classes a=pct,b", "a column of counts": "--classes a=n,b"}),
+    "counts as the total": (table("area,sex,n,all\nAsh,T,10,10\nAsh,a,6,10\nOak,T,20,20\nOak,a,6,20\n"), f"{CHECK} --pivot sex,n --classes a,b --total n", {"a column of totals": "--total all", "that is the total": "--total T"}),
     "a class twice": ({}, f"{CHECK} --classes a=a,a=b", {"name each class once": "--classes a=a,b=b"}),
     "one class": ({}, f"{CHECK} --classes a", {"a column for each of two or more classes": "--classes a,b", "a column of shares and a name for the rest": "--classes a,other"}),
     "total without a rest": (WITH_TOTAL, f"{CHECK} --classes a,x --total n", {"one class that takes the rest": "--classes a,other"}),

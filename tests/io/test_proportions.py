@@ -212,3 +212,45 @@ def test_a_footnote_may_have_commas_but_a_short_row_is_none(read):
         assert len(read("k,R,D\na,1,3\nSource: the bureau, table 1, 2020, revised\n", classes="R,D")) == 1
     with pytest.raises(ValueError, match=r"line 3: .* has 2 cells"):
         read("k,R,D\na,1,3\nb,1\n", classes="R,D")
+
+
+@pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("k,DP05_0039PE\na,0.9\nb,0.2\n", {"classes": "R=DP05_0039PE,D"}, "named as a percentage"),
+        ("k,x\nGeography,Percent!!Asian\na,0.9\nb,0.2\n", {"classes": "R=x,D"}, "named as a percentage"),
+        ("k,unit,x\na,PC,0.9\nb,PC,0.2\n", {"classes": "R=x,D"}, "named as a percentage"),
+        ("k,Crude Rate\na,15.3\nb,26.6\n", {"classes": "R=Crude Rate,D"}, "seems to be a rate"),
+        ("k,white,hispanic\na,71.5,42\nb,80.2,35.1\n", {"classes": "white,hispanic"}, "overlap"),
+        (
+            "k,pct_a,pct_b\n" + "".join(f"{i},70,{20 + 30 * (i < 3)}\n" for i in range(9)),
+            {"classes": "pct_a,pct_b"},
+            "overlap",
+        ),
+        ("k,x,n\na,61.5,2000\nb,73.2,3000\n", {"classes": "R=x,D", "total": "n"}, "no part of a count"),
+        ("k,m,Insgesamt\na,1,4\nb,2,5\nc,3,9\n", {"classes": "m,Insgesamt"}, "is a total"),
+    ],
+)
+def test_a_unit_is_told_by_all_that_the_table_says(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, key="k", **options)
+
+
+@pytest.mark.parametrize("code", ["<5", "/", "F", "n.d.", "Unreliable"])
+def test_codes_for_a_withheld_number(read, code):
+    with pytest.warns(InputWarning, match="withheld number: 1"):
+        assert read(f"k,R,D\na,{code},5\nb,2,3\n", classes="R,D").index.tolist() == ["b"]
+
+
+def test_a_name_that_spans_columns_is_joined_to_the_labels_beneath_it(read):
+    content = "k,Smith,,Jones,\n,Mail,Total,Mail,Total\na,1,6,2,4\n"
+    with pytest.raises(ValueError, match="'Smith Mail', 'Smith Total'"):
+        read(content, classes="Smith,Jones")
+    assert read(content, classes="R=Smith Total,D=Jones Total")["R"].tolist() == [0.6]
+
+
+@pytest.mark.filterwarnings("ignore::llpfast.io.InputWarning")
+def test_the_key_may_be_a_column_without_a_name(read):
+    shares = read("Table 1\n;;m;w\n01001;Ash;7;3\n", key="", classes="m,w")
+    assert shares["m"].to_dict() == {"01001": 0.7}

@@ -160,7 +160,7 @@ def test_utf8_after_a_long_ascii_start(tmp_path, monkeypatch):
         ("a.csv", "key,text\n", "no rows"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
         ("a.jsonl", '{"key": 1, "text": "a"}\n\n{"key": 2, "te', "line 3 is not valid JSON"),
-        ("a.jsonl", '{"key": 1, "text": "a"}\n7\n', "line 2: each row must be a JSON object"),
+        ("a.jsonl", '{"key": 1, "text": "a"}\n[7]\n', "line 2: each row must be a JSON object"),
         ("a.jsonl", '{"key": 1, "text": ["a"]}\n', "holds lists"),
         ("a.parquet", CLEAN, "Cannot read"),
         ("a.xlsx", CLEAN, "as a workbook"),
@@ -345,3 +345,86 @@ def test_rows_and_stray_quotes_are_those_of_the_standard_librarys_strict_reader(
                 list(found)
         else:
             assert [line for rows in found for line in rows.lines[:-1]] == starts[:-1], text
+
+
+def jsonl(path, records):
+    return write(path, "\n".join(own if isinstance(own, str) else json.dumps(own) for own in records))
+
+
+def test_paths_lead_through_lists(tmp_path):
+    records = [
+        {"key": "a", "langs": ["en"], "tags": [{"text": "x"}], "box": [[[1.5, 2]]], "mixed": [1, [2]]},
+        {"key": "b", "langs": [], "tags": None, "box": [[[3, 4]]]},
+    ]
+    pd.DataFrame(records).drop(columns="mixed").to_parquet(tmp_path / "a.parquet")
+    for path in (jsonl(tmp_path / "a.jsonl", records), tmp_path / "a.parquet"):
+        assert read(path, ["key", "langs.0", "tags.0.text", "box.0.0.1"]) == [["a", "en", "x", "2"], ["b", "", "", "4"]]
+    with pytest.raises(ValueError, match="several shapes"):
+        read(tmp_path / "a.jsonl", ["key", "mixed.0"])
+
+
+def test_twitters_v2_rows_get_their_authors_and_places(tmp_path):
+    tweets = [{"text": "one", "author_id": "1"}, {"text": "two", "author_id": "2", "geo": {"place_id": "p"}}]
+    users = [{"id": "2", "location": "Oak"}, {"id": "1", "location": "Ash"}]
+    includes = {"users": users, "places": [{"id": "p", "name": "Elm"}]}
+    for pages in ([tweets], tweets):
+        path = jsonl(tmp_path / "a.jsonl", [{"data": page, "includes": includes} for page in pages])
+        assert read(path, ["text", "author.location", "place.name"]) == [["one", "Ash", ""], ["two", "Oak", "Elm"]]
+
+
+def test_a_retweet_that_is_cut_short_is_read_from_its_original(tmp_path):
+    records = [
+        {"text": "RT @a: who…", "retweeted_status": {"text": "whole"}},
+        {"text": "RT @b: lo…", "retweeted_status": {"text": "long…", "extended_tweet": {"full_text": "longer"}}},
+        {"text": "RT @c: short", "retweeted_status": {"text": "short"}},
+    ]
+    posts = read_posts(jsonl(tmp_path / "a.jsonl", records), text="text")
+    assert posts.X.tolist() == ["RT @a: whole", "RT @b: longer", "RT @c: short"]
+
+
+def test_a_notice_in_plain_text_is_skipped_with_a_note(tmp_path):
+    path = jsonl(tmp_path / "a.jsonl", [{"key": "a", "text": "b"}, "Exceeded connection limit", "312"])
+    with pytest.warns(InputWarning, match="plain text skipped: 2"):
+        assert read(path) == [["a", "b"]]
+
+
+def test_merged_keys_are_filled_in_and_other_sheets_noted(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", one=[["key", "text"], ["a", "x"], [None, "y"]], two=[["key", "post"], [1, 2]])
+    book = openpyxl.load_workbook(path)
+    book["one"].merge_cells("A2:A3")
+    book.save(path)
+    with pytest.warns(InputWarning, match="only 'one' was read"):
+        assert read(path) == [["a", "x"], ["a", "y"]]
+
+
+def test_ids_that_were_floats_once_are_refused_but_snowflakes_are_not(tmp_path):
+    ids = np.random.default_rng(0).integers(2**60, 2**61, 20)
+    pd.DataFrame({"cast": ids.astype(float).astype(np.int64), "snowflake": ids >> 12 << 12, "true": ids}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    table = Reader().table(tmp_path / "a.parquet")
+    assert table.ids("snowflake").nunique() == table.ids("true").nunique() == 20
+    with pytest.raises(ValueError, match="rounded"):
+        table.ids("cast")
+
+
+def test_placeholders_are_nobody_but_names_like_them_are_people(tmp_path):
+    nobody = ["[deleted by user]", "[gelöscht]", "Unknown", "-", "-1", "#NAME?", "handle.invalid"]
+    people = ["Nan", "0", "[TAG]", "unknown_artist", "<user 12>", "😀"]
+    pd.DataFrame({"user": nobody + people, "text": "x"}).to_csv(tmp_path / "a.csv")
+    assert read_posts(tmp_path / "a.csv", text="text", user="user").users.tolist() == people
+
+
+def test_parquet_gives_the_same_rows_whoever_wrote_it(tmp_path):
+    import polars as pl
+
+    frame = pd.DataFrame({"key": [1001, 7, 2**60 + 1], "text": ["café", "two\nlines", None]})
+    table, expected = pa.table(frame), [["1001", "café"], ["7", "two\nlines"], [str(2**60 + 1), ""]]
+    frame.set_index("key").to_parquet(tmp_path / "index.parquet")
+    frame.astype("category").to_parquet(tmp_path / "categories.parquet")
+    pl.from_arrow(table).write_parquet(tmp_path / "polars.parquet")
+    pq.write_table(table, tmp_path / "groups.PQ", row_group_size=1, compression="gzip")
+    types = pa.schema({"key": pa.decimal128(20), "text": pa.binary()})
+    pq.write_table(table.cast(types).rename_columns(["KEY ", "Text"]), tmp_path / "types.parquet")
+    for path in tmp_path.iterdir():
+        assert read(path) == expected, path

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.bags import Bags, JoinReport, JoinWarning
-from llpfast.bags.keys import KEY_SEPARATOR, N_EXAMPLES, examples, match_keys
+from llpfast.bags.keys import KEY_SEPARATOR, N_EXAMPLES, examples
 from llpfast.core.terminal import printable
 from llpfast.io.jobs import labels as labelling
 from llpfast.io.jobs.repeats import check_one_row_each
@@ -210,29 +210,25 @@ def check(inputs: Inputs, read: Callable[..., Posts] = read_posts, kind: str | N
         classes = labelling.distinct_classes(pd.concat([named, keywords["label"]]))
     parts = []
     with warnings.catch_warnings(action="ignore", category=JoinWarning):  # the result says it all
-        for source, (table, slips) in zip(inputs.sources, tables, strict=True):
-            spelled = labelling.as_classes(table.columns, classes, source.proportions.path, RENAME)
-            parts.append(source.bags(posts, table.set_axis(spelled, axis=1), reader))
-            _refuse_slips(parts[-1].joins[0], slips)
+        for source, shares in zip(inputs.sources, tables, strict=True):
+            spelled = labelling.as_classes(shares.table.columns, classes, source.proportions.path, RENAME)
+            needed = posts.details[source.column] if isinstance(source, Groups) else []
+            try:
+                parts.append(source.bags(posts, shares.table.set_axis(spelled, axis=1), reader))
+                needed = parts[-1].joins[0].unmatched_keys
+            finally:  # if no key matches, those that were left out may be the cause
+                shares.account(needed, reader.note)
     if labels is not None:
         parts.append(Bags.from_labels(labelling.as_classes(labels, classes, inputs.labels or inputs.label)))
     if keywords is not None:
         keywords["label"] = labelling.as_classes(keywords["label"], classes, inputs.keywords, RENAME)
         keywords["rows"] = match_phrases(posts.texts, keywords["phrase"].tolist()).sum(axis=0).astype(int)
-    shares = None
+    overall = None
     if inputs.class_shares:
         spelled = labelling.as_classes(list(inputs.class_shares), classes, "`class_shares`", RENAME)
-        shares = dict(zip(spelled, inputs.class_shares.values(), strict=True))
+        overall = dict(zip(spelled, inputs.class_shares.values(), strict=True))
     bags = Bags.concat(parts) if parts else None
-    return Joined(posts, bags, classes, keywords, shares, _words_to_mask(inputs, posts, parts, keywords))
-
-
-def _refuse_slips(join: JoinReport, slips: Mapping[str, Callable[[], str]]) -> None:
-    """A slip in a table stops the run only if some row needs that key."""
-    if slips and len(join.unmatched_keys):
-        found = match_keys(join.unmatched_keys, list(slips)).positions
-        if (found >= 0).any():
-            raise ValueError(list(slips.values())[found[found >= 0][0]]())
+    return Joined(posts, bags, classes, keywords, overall, _words_to_mask(inputs, posts, parts, keywords))
 
 
 def _read_rows(inputs: Inputs, read: Callable[..., Posts], kind: str | None) -> tuple[Posts, pd.Series | None]:

@@ -12,13 +12,18 @@ from llpfast.io.tables.columns import find_column, has_column, listing, words
 from llpfast.io.tables.files import Note
 from llpfast.io.tables.table import Table
 
-SHARE_NAME = re.compile(r"%|pct|percent|share|proportion|(^|[\W_])(per|rate)([\W_]|$)", re.IGNORECASE)
-PERCENT_NAME = re.compile(r"%|pct|perc|prozent|pourcent|porcent", re.IGNORECASE)
-RATE_NAME = re.compile(r"\bper ?(1 ?000|10+ ?(k|000)|mille|thousand|million)")
+# The Census Bureau's codes for percentages end in PE, and Eurostat's unit for them is PC.
+PERCENT = r"%|pct|perc(?!ep|ei)|prozent|pourcent|porcent|_\d+PE\b|\bPC(_\w+)?\b"
+PERCENT_NAME = re.compile(PERCENT, re.IGNORECASE)
+SHARE_NAME = re.compile(rf"{PERCENT}|share|proportion|(^|[\W_])(per|rate)([\W_]|$)", re.IGNORECASE)
+RATE_NAME = re.compile(r"\bper ?(1 ?000|10+ ?(k|000)|mille|thousand|million)|\b(crude|adjusted|incidence) rate")
+UNIT_COLUMN = re.compile(r"\b(unit|units|uom|measure|indicator|series)\b")
 MEASURE_NAME = re.compile(r"\b(mean|median|avg|average|log|ln|prices?|wages?|salary|income|score|index)\b")
 NO_MEANS = "Numeric targets, such as mean prices or wages, are not supported: count how many fall in each band."
 # What the rows of shares, percentages and rates sum to.
 WHOLES = (1, 100, 1000, 100_000)
+# Ends the heading of pivoted numbers that had percent signs.
+SIGNS = "\0%"
 Classes = str | Mapping[str, str | None]
 
 
@@ -70,23 +75,27 @@ class ClassColumns:
     """The numbers behind each class, with NaN for cells that hold none.
 
     `classes` lists the columns of `numbers` that add up to each class. One that has none takes what they leave of
-    `totals`, or of 1 or 100. `guessed` means that the user named no class. `heading` is what the table calls all
-    the numbers, if its columns are named after classes.
+    `totals`, or of 1 or 100. `guessed` means that the user named no class. `titles` is all that the table calls
+    each column: its name, any labels beneath that, and a heading for all the numbers.
     """
 
     table: Table
     numbers: pd.DataFrame
     classes: dict[str, list[str]]
-    totals: np.ndarray | None = None
-    guessed: bool = False
-    heading: str = ""
+    totals: np.ndarray | None
+    guessed: bool
+    titles: dict[str, str]
 
     @classmethod
-    def read(cls, table: Table, classes: dict[str, list[str]], total: str | None, guessed: bool) -> "ClassColumns":
+    def read(
+        cls, table: Table, classes: dict[str, list[str]], total: str | None, guessed: bool, heading: str
+    ) -> "ClassColumns":
         used = [column for own in classes.values() for column in own]
         counts = [*used, total] if total else used if all(classes.values()) and not guessed else []
         numbers = pd.DataFrame({column: read_amounts(table, column, counts) for column in used})
-        return cls(table, numbers, classes, read_amounts(table, total, counts) if total else None, guessed)
+        n_labels = numbers.notna().any(axis=1).argmax()
+        titles = {column: " ".join([column, *table.text(column)[:n_labels], heading]) for column in used}
+        return cls(table, numbers, classes, read_amounts(table, total, counts) if total else None, guessed, titles)
 
     @property
     def rest(self) -> str | None:
@@ -123,18 +132,20 @@ class ClassColumns:
         if not out_of:
             out_of = self._unit_of_lone_shares(note) if self.rest else np.inf
         if np.isinf(out_of) and self.numbers.max(axis=None) <= 100:
-            named = all(
-                SHARE_NAME.search(self.heading or name) or self._has_percent_signs(name) for name in self.numbers
+            named = all(SHARE_NAME.search(self.titles[name]) or self._has_percent_signs(name) for name in self.numbers)
+            fractions = (self.numbers % 1 != 0).any(axis=None)
+            # Counts are whole, and their sums would differ more.
+            named |= bool(fractions and (self.numbers.sum(axis=1) >= 85).mean() >= 0.9)
+            below_one = fractions and self.numbers.max(axis=None) <= 1
+            out_of = (
+                1 if below_one and not any(map(self._has_percent_signs, self.numbers)) else 100 if named else np.inf
             )
-            fractions = self.numbers.max(axis=None) <= 1 and (self.numbers % 1 != 0).any(axis=None)
-            signs = self.heading.endswith("%") or any(map(self._has_percent_signs, self.numbers))
-            out_of = 1 if fractions and not signs else 100 if named else np.inf
         return np.full(len(self.numbers), float(out_of))
 
     def excess(self, stated: np.ndarray, wholes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Mark the sums that are more than their wholes, and refuse a table in which many are."""
         over = stated > wholes * (1 + self._slack())
-        if 2 * over.sum() < len(over):
+        if 2 * over.sum() < len(over) and (self.rest or over.sum() <= max(2, len(over) / 10)):
             return over
         row, names = over.argmax(), list(self.numbers)
         start = (
@@ -160,8 +171,8 @@ class ClassColumns:
 
     def _unit_of_lone_shares(self, note: Note) -> float:
         stated, names = self.numbers.sum(axis=1).to_numpy(), list(self.numbers)
-        heading, start = self.heading or " ".join(names), f"{self.table.path}: {listing(names)}"
-        if "%" in self.heading[-1:] or any(map(self._has_percent_signs, names)):
+        heading, start = " ".join(self.titles.values()), f"{self.table.path}: {listing(names)}"
+        if any(map(self._has_percent_signs, names)):
             return 100
         # A rare class may be under 1% in most rows; one stray 52 among shares is a slip.
         above = stated > 1 + self._slack()
@@ -187,14 +198,14 @@ class ClassColumns:
         # Classes that leave out minor parties fall a little short of the whole.
         near_whole = any(sums.between(0.85 * whole, 1.02 * whole).mean() >= 0.9 for whole in WHOLES[:2])
         fractions = sums.max() <= 102 and (self.numbers % 1 != 0).any(axis=None)
-        named = sums.max() <= 102 and any(map(SHARE_NAME.search, [self.heading, *self.numbers]))
+        named = sums.max() <= 102 and any(map(SHARE_NAME.search, self.titles.values()))
         if sums.max() == 1 and not fractions and not named:
             return False  # one row per respondent, with a 1 under their class
         rates = any(self._sum_to(whole).all() for whole in WHOLES)
         return bool(near_whole or fractions or named or rates or any(map(self._has_percent_signs, self.numbers)))
 
     def _has_percent_signs(self, column: str) -> bool:
-        return bool(self.table.text(column).str.contains("[%％]").any())
+        return self.titles[column].endswith(SIGNS) or bool(self.table.text(column).str.contains("[%％]").any())
 
     def _slack(self) -> float:
         return min(ROUNDING_PER_CLASS * self.numbers.shape[1], MAX_ROUNDING)
@@ -238,6 +249,13 @@ class ClassColumns:
             for column, values in self.numbers.items()
             if largest[column] <= 100 and ((values % 1 != 0).any() or self._has_percent_signs(column))
         ]
+        if self.totals is not None and np.median(self.totals) > 102:
+            named = [c for c in self.numbers if largest[c] <= 100 and SHARE_NAME.search(self.titles[c])]
+            if doubtful := named or (shares if not (self.totals % 1).any() else []):
+                raise ValueError(
+                    f"{self.table.path}: {doubtful[0]!r} holds shares or percentages, which are no part of a count. "
+                    "Leave out `total`, or give `classes` a column of counts."
+                )
         whole_counts = [column for column in counts if (self.numbers[column] % 1 == 0).all()]
         if whole_counts and shares:
             name = next(name for name, own in self.classes.items() if whole_counts[0] in own)
@@ -245,6 +263,12 @@ class ClassColumns:
                 f"{self.table.path}: {whole_counts[0]!r} holds counts, but {shares[0]!r} holds shares or "
                 f"percentages. Give `classes` columns of one kind, or write '{name}=' for that class to take the rest."
             )
+
+
+def units_in(table: Table) -> str:
+    """What a column such as "unit" or "Indicator Name" says of all the rows."""
+    cells = (table.text(name) for name in table.plain_columns if UNIT_COLUMN.search(words(name)))
+    return " ".join(own.iloc[0] for own in cells if own.nunique() == 1)
 
 
 def read_amounts(table: Table, column: str, counts: Sequence[str]) -> np.ndarray:

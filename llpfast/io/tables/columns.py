@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, zip_longest
 from statistics import median_high
 from typing import NamedTuple
 
 N_LISTED = 30
 MAX_TITLE_ROWS = 50
+MAX_HEADER_ROWS = 4
+LIST_ITEM = re.compile(r"\.(?=\d+(?:\.|$))")
 
 
 def fold(name: str) -> str:
@@ -33,8 +36,8 @@ def columns_behind(columns: Sequence[str], name: str) -> list[str]:
     """The columns that a name stands for: itself, the parts of `state+county`, or the list in `point.0`."""
     if has_column(columns, name):
         return [name]
-    whole, _, index = name.rpartition(".")
-    return [whole] if index.isdecimal() and has_column(columns, whole) else name.split("+")
+    whole = LIST_ITEM.split(name)[0]
+    return [whole] if has_column(columns, whole) and "+" not in name else name.split("+")
 
 
 def find_column(columns: Sequence[str], name: str, path: object) -> int:
@@ -51,11 +54,12 @@ def find_column(columns: Sequence[str], name: str, path: object) -> int:
 
 
 class Header(NamedTuple):
-    """The row that names the columns, and how many of the expected names it holds."""
+    """The last of the `depth` rows that name the columns, and how many of the expected names they hold."""
 
     row: int
     hits: int
     names: list[str]
+    depth: int = 1
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Header | None:
@@ -70,16 +74,38 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Heade
     candidates, widest_above = [], 0
     for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if filled[i] and (filled[i] > widest_above or widest_above == 1):
-            names = [cell.strip() for cell in row]
-            candidates.append(Header(i, len(wanted.intersection(map(fold, names))), names))
+            names, depth = _stacked(rows[i : i + MAX_HEADER_ROWS])
+            candidates.append(Header(i + depth - 1, len(wanted.intersection(map(fold, [*names, *row]))), names, depth))
         stands_apart = filled[i + 1 : i + 2] == [0] and not widest_above
         if filled[i] and not (row[0].startswith("#") or stands_apart):
             widest_above = max(widest_above, filled[i])
     if not candidates:
         return None
-    best = max(candidates, key=lambda header: (header.hits, filled[header.row]))
+    best = max(candidates, key=lambda header: (header.hits, sum(map(bool, header.names))))
     if best.hits:
         return best
     # A header may leave one name blank, as pandas does above its index.
     enough = max(2, median_high(count for count in filled if count) - 1)
-    return next((header for header in candidates if filled[header.row] >= enough), candidates[0])
+    return next((header for header in candidates if sum(map(bool, header.names)) >= enough), candidates[0])
+
+
+def _stacked(rows: Sequence[Sequence[str]]) -> tuple[list[str], int]:
+    """The first row's names. One that spans columns is joined to each label beneath it, as in "Smith Mail"."""
+    names, depth = [cell.strip() for cell in rows[0]], 1
+    for row in rows[1:]:
+        pairs = list(zip_longest(names, map(str.strip, row), fillvalue=""))
+        # A title has one cell, and a row of data has its first.
+        if not (
+            any(names[1:])
+            and names[0]
+            and pairs[0][1] in ("", names[0])
+            and any(label and not name for name, label in pairs)
+        ):
+            break
+        spans: Iterable[str] = accumulate([name for name, _ in pairs], lambda left, name: name or left)
+        names = [
+            f"{span} {label}" if label not in ("", span) else name
+            for span, (name, label) in zip(spans, pairs, strict=True)
+        ]
+        depth += 1
+    return names, depth

@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from llpfast.core.threads import resolve_threads
 from llpfast.io.tables.columns import Header, find_header
-from llpfast.io.tables.lines import blocks_of_lines, line_ends
+from llpfast.io.tables.lines import JSON_START, blocks_of_lines, line_ends
 from llpfast.io.tables.quoting import NO_QUOTES, Dialect, Rows, whole_rows
 from llpfast.io.tables.request import Batch, Request
 from llpfast.io.tables.table import TEXT
@@ -34,6 +34,8 @@ REMARK = re.compile(r"[*†#\[(]|.*(: |\w+ \w+ \w+ \w+ \w+)")
 def read_delimited(request: Request) -> Iterator[Batch]:
     blocks = blocks_of_lines(request)
     first = next(blocks, (b"", 1))[0]
+    if JSON_START.match(first):
+        raise ValueError(f"{request.path} holds JSON. End its name in .json.")
     if EUROSTAT.match(first):
         blocks = ((EUROSTAT_MARKS.sub(b"", data).replace(b",", b"\t"), n) for data, n in chain([(first, 1)], blocks))
         first = next(blocks)[0]
@@ -41,7 +43,7 @@ def read_delimited(request: Request) -> Iterator[Batch]:
     _, header, rows, dialect = max((_try(dialect, first, request) for dialect in dialects), key=lambda trial: trial[0])
     if header is None:
         raise ValueError(f"{request.path} has no header: it is empty, or starts with an unclosed quote.")
-    request.note_titles(rows[: header.row])
+    request.note_titles(rows[: header.row + 1 - header.depth])
     n_lines = _sample(first, dialect, header.row + 1)[1]
     body = first[line_ends(first)[n_lines - 1] + 1 :]
     dialect = dialect._replace(padded=dialect.quotes and _sample(first, dialect, strip=False)[0] != rows)

@@ -18,7 +18,7 @@ import pyarrow.json
 from llpfast.io.tables.columns import columns_behind, fold, has_column
 from llpfast.io.tables.lines import blocks_of_lines, line_ends
 from llpfast.io.tables.request import Batch, Request
-from llpfast.io.tables.table import TEXT
+from llpfast.io.tables.table import MIXED, TEXT
 from llpfast.io.tables.typed import typed_batch
 
 # An array, perhaps behind the assignment that Twitter's archives have; or an object that is spread over lines.
@@ -32,18 +32,24 @@ def read_json(request: Request) -> Iterator[Batch]:
     # Objects may leave fields out, so a field that any earlier object had is still a column.
     fields: Fields = {}
     plain: dict[tuple[str, ...], pa.Field] | None = None
+    skipped: dict[str, int]
     blocks = blocks_of_lines(request)
     for data, line in blocks:
         if plain and (batch := _with_arrow(data, line, plain)):
             yield batch
             continue
         if line == 1 and (start := DOCUMENT.match(data)):
-            records, lines, n_blank = *_document(b"".join([data[start.end() :], *(b for b, _ in blocks)]), request), 0
+            records, lines, skipped = *_document(b"".join([data[start.end() :], *(b for b, _ in blocks)]), request), {}
         else:
-            records, lines, n_blank = _lines(data, line, request)
+            records, lines, skipped = _lines(data, line, request)
         if set(map(type, records)) - {dict}:
             first = next(i for i, record in enumerate(records) if not isinstance(record, dict))
             raise ValueError(f"{request.path}, line {lines[first]}: each row must be a JSON object.")
+        if line == len(records) == 1 and _is_frame(records[0]):
+            raise ValueError(
+                f"{request.path} holds a whole table as one object. Save a list of rows, as pandas does with "
+                "to_json(orient='records')."
+            )
         rows, lines = _open_pages(records, lines, request)
         fields |= _fields(rows, [*request.hints, *request.optional])
         available = list(fields)
@@ -54,12 +60,17 @@ def read_json(request: Request) -> Iterator[Batch]:
         if rows and not names:
             request.select(available)
         kept = [row for row, wanted in zip(rows, keep, strict=True) if wanted]
-        skipped = {"blank rows": n_blank, "lines with none of the named fields": len(rows) - len(kept)}
+        skipped["lines with none of the named fields"] = len(rows) - len(kept)
         batch = typed_batch(names, [_values(kept, fields[name]) for name in names], lines[keep], skipped)
         yield batch._replace(known=available)
         plain = None
         needed = [own for name in request.expected for own in columns_behind(names, name)]
-        if rows is records and not request.keep_all and all(has_column(names, name) for name in needed):
+        if (
+            rows is records
+            and MIXED not in batch.data.schema.types
+            and not request.keep_all
+            and all(has_column(names, name) for name in needed)
+        ):
             plain = {tuple(name.split(".")): pa.field(name, TEXT) for name in request.optional}
             plain |= {fields[field.name]: field for field in batch.data.schema}
 
@@ -82,16 +93,26 @@ def _with_arrow(data: bytes, line: int, fields: dict[tuple[str, ...], pa.Field])
     return None
 
 
-def _lines(data: bytes, first: int, request: Request) -> tuple[list[Any], np.ndarray, int]:
-    """The records of a block, their lines, and the number of blank lines."""
+def _lines(data: bytes, first: int, request: Request) -> tuple[list[Any], np.ndarray, dict[str, int]]:
+    """The records of a block, their lines, and what was skipped."""
     every = data.splitlines()
-    filled = {number: text for number, text in enumerate(every, first) if text.strip()}
+    texts = {number: text for number, text in enumerate(map(bytes.strip, every), first) if text}
+    # Servers and scripts write notices into a stream. A line with a bracket at either end is a row, if a broken one.
+    filled = {number: text for number, text in texts.items() if text[0] in b"[{" or text[-1] in b"}]"}
+    filled = texts if first == 1 and not filled else filled
+    skipped = {"blank rows": len(every) - len(texts), "lines of plain text": len(texts) - len(filled)}
     records = None
     with suppress(ValueError, RecursionError):
         records = json.loads(b"[%s]" % b",".join(filled.values()))  # several times faster than a call for each
     if records is None or len(records) != len(filled):
         records = [_parse(text, request, number) for number, text in filled.items()]
-    return records, np.array(list(filled), int), len(every) - len(filled)
+    return records, np.array(list(filled), int), skipped
+
+
+def _is_frame(record: dict) -> bool:
+    """Whether an object is one of pandas' layouts by column, by index, or split."""
+    keys = {tuple(value) if isinstance(value, dict) else None for value in record.values()}
+    return {"columns", "data"} <= set(record) or (len(record) > 1 and len(keys) == 1 and None not in keys)
 
 
 def _document(text: bytes, request: Request) -> tuple[list[Any], np.ndarray]:
@@ -121,12 +142,27 @@ def _open_pages(records: list[dict], lines: np.ndarray, request: Request) -> tup
         return records, lines
     named = [name.partition(".")[0] for name in request.expected[:1]]
     for key in tops.intersection([*named, *PAGES]):
-        pages = [page if isinstance(page := record.get(key), list) else [{}] for record in records]
+        pages = [_page(record, key) for record in records]
         rows = list(chain.from_iterable(pages))
         if any(rows) and all(isinstance(row, dict) for row in rows):
             rows = [{key: row} if row and key in named else row for row in rows]
             return rows, np.repeat(lines, list(map(len, pages)))
     return records, lines
+
+
+def _page(record: dict, key: str) -> list[Any]:
+    """A page's rows. Twitter's v2 keeps their authors and places apart: they become the fields `author` and `place`."""
+    rows, included = record.get(key), record.get("includes")
+    if not isinstance(included, dict):
+        return rows if isinstance(rows, list) else [{}]
+    rows = rows if isinstance(rows, list) else [rows or {}]
+    for field, kind, path in (("author", "users", ["author_id"]), ("place", "places", ["geo", "place_id"])):
+        if isinstance(items := included.get(kind), list):
+            by_id = dict(zip(map(str, _values(items, ["id"])), items, strict=True))
+            for row, own in zip(rows, _values(rows, path), strict=True):
+                if own is not None:
+                    row.setdefault(field, by_id.get(str(own)))
+    return rows
 
 
 def _fields(records: list[Any], wanted: Sequence[str], parent: tuple[str, ...] = ()) -> Fields:

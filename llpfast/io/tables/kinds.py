@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from llpfast.io.tables.columns import words
 from llpfast.io.tables.numbers import MISSING, Numerals
-from llpfast.io.tables.table import KIND_ROWS, TEXT, VECTOR, Table, text_series
+from llpfast.io.tables.table import KIND_ROWS, MIXED, TEXT, VECTOR, Table, text_series
 
 # A code is a category written in digits. A "complete" column has a number in every row, for models that need one.
 KINDS = ("number", "boolean", "date", "code", "category", "text", "embedding", "complete")
@@ -46,7 +46,7 @@ def find_kinds(batches: Iterable[Table], names: Sequence[str]) -> dict[str, str]
 
 def _kind(table: Table, name: str) -> str | None:
     column = table.column(name)
-    if column.null_count == len(column):
+    if column.null_count == len(column) and column.type != MIXED:
         return None
     if pa.types.is_nested(column.type):
         return "embedding"
@@ -112,8 +112,7 @@ def _vectors(table: Table, name: str) -> pa.Array:
         inner = pc.utf8_trim(table.cells(name), "[] \r\n")
         column = pa.chunked_array([pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), r"[,\s]+")])
     with suppress(pa.ArrowException):
-        if table.column(name).type != pa.list_(TEXT):
-            return column.cast(VECTOR).combine_chunks()
+        return column.cast(VECTOR).combine_chunks()
     raise ValueError(
         f"{table.path}: column {name!r} holds lists or objects, but not of numbers. Leave it out of `features`."
     )

@@ -20,6 +20,7 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 ENCODING_SAMPLE = 16 << 20
 # The sample ends with the first line that is not ASCII: one cut character further on would rule out UTF-8.
 TELLING = re.compile(rb"[\0-\x7f]*+[^\r\n]*+[\r\n]?")
+JSON_START = re.compile(rb'\s*(\[\s*)?[\[{]\s*"')
 
 
 def line_ends(data: bytes) -> np.ndarray:

@@ -16,7 +16,9 @@ ENTITY = r"&(?:[a-zA-Z]+|#\d+|#[xX][0-9a-fA-F]+);"
 def longer_fields(text: str) -> list[str]:
     """Where Twitter puts the whole of a post whose `text` field is cut short."""
     parent, dot, name = text.rpartition(".")
-    return [f"{parent}{dot}{own}" for own in ("extended_tweet.full_text", "note_tweet.text") if name == "text"]
+    fields = [f"{parent}{dot}{own}" for own in ("extended_tweet.full_text", "note_tweet.text")]
+    retweeted = [f"{parent}{dot}retweeted_status.{own}" for own in ("extended_tweet.full_text", name)]
+    return {"text": fields + retweeted, "full_text": retweeted[1:]}.get(name, [])
 
 
 def whole_text(table: Table, column: str) -> tuple[pa.Array, int]:
@@ -25,6 +27,10 @@ def whole_text(table: Table, column: str) -> tuple[pa.Array, int]:
     for name in longer_fields(column):
         if name in table and table.column(name).null_count < len(table):
             has = pc.not_equal(longer := table.cells(name), "")
+            if "retweeted_status" in name:
+                has = pc.and_(has, pc.ends_with(cells, "…"))
+                start = pc.replace_substring_regex(cells, r"(?s)^(RT @\w+: )?.*", r"\1", max_replacements=1)
+                longer = pc.binary_join_element_wise(start, longer, pa.scalar("", TEXT))
             cells, n_longer = pc.if_else(has, longer, cells), n_longer + has.true_count
     return cells, n_longer
 

@@ -6,8 +6,11 @@ import pyarrow.compute as pc
 
 MISSING = pa.array(["", "-", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"], pa.large_string())
 USUAL_GAPS = pa.concat_arrays([MISSING, pc.ascii_upper(MISSING)])
-# Publishers' codes for a suppressed cell or no estimate: (S), [c], *****, .., :, N, -666666666.
-WITHHELD = r"(?i)^(?:[(\[][a-z]{1,2}[)\]]|[*:x]+|\.\.+|…|[cdnsz]|suppressed|-(?:[1-9]{9}|9{3,})(?:\.0*)?)$"
+# Publishers' codes for a suppressed cell or no estimate: (S), [c], *****, .., :, N, <5, -666666666.
+WITHHELD = (
+    r"(?i)^(?:[(\[][a-z]{1,2}[)\]]|[*:x./…]+|[cdfnsuz]|n\.? ?[dp]\.?|[<≤] ?\d+|suppressed|unreliable"
+    r"|-(?:[1-9]{9}|9{3,})(?:\.0*)?)$"
+)
 OTHER_MARK = {".": ",", ",": "."}
 
 

@@ -26,8 +26,11 @@ from llpfast.io.tables.table import TEXT, Table, text_series
 # A person's place is the commonest of their posts' cells on a grid this fine, in degrees.
 PLACE_GRID = 0.1
 # What platforms and programs write where the author is gone or unknown.
-NOBODY = ["", "[deleted]", "[removed]", "[unknown]", "(deleted)", "<deleted>", "Deleted User", "Anonymous", "anonymous"]
-NOBODY += ["None", "null", "NULL", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"]
+NOBODY = (
+    r"^(?:[-–—?.]*|-1|None|null|NULL|nan|NaN|NA|<NA>|\\N|#[A-Z/0]+[!?]|(?i:#?n/a|handle\.invalid|undefined"
+    r"|(?:deleted|removed|unknown|anonymous)(?: user| account)?"
+    r"|[\[(<]\D*(?:delet|remov|unknown|anonym|suspend|unavail|redact|lösch|supprim|elimin|borrad)\D*[\])>]))$"
+)
 
 
 @dataclass(frozen=True)
@@ -241,7 +244,7 @@ def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[p
         typed = {}
         if columns.user:
             users = table.ids(columns.user)
-            if (is_nobody := pc.is_in(pa.array(users), pa.array(NOBODY, TEXT)).to_numpy(False)).any():
+            if (is_nobody := pc.match_substring_regex(pa.array(users), NOBODY).to_numpy(False)).any():
                 nobody.update(users[is_nobody].unique())
                 counts[f"{noun} left out because their {columns.user!r} names nobody"] += is_nobody.sum()
                 table, users = table.filter(~is_nobody), users[~is_nobody]

@@ -1,7 +1,7 @@
 """From a table as its publisher wrote it to one row of class shares per key."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,24 +9,48 @@ import numpy as np
 import pandas as pd
 
 from llpfast.bags.checks import MAX_CLASSES
-from llpfast.bags.keys import examples, normalize_keys
-from llpfast.io.tables.added_rows import AddedRows, group_codes
-from llpfast.io.tables.class_columns import SHARE_NAME, ClassColumns, columns_of_classes, parse_classes, read_amounts
-from llpfast.io.tables.columns import columns_behind, listing
+from llpfast.bags.keys import examples, match_keys, normalize_keys
+from llpfast.io.tables.added_rows import AddedRows
+from llpfast.io.tables.class_columns import (
+    SHARE_NAME,
+    SIGNS,
+    ClassColumns,
+    columns_of_classes,
+    parse_classes,
+    read_amounts,
+    units_in,
+)
+from llpfast.io.tables.columns import columns_behind, find_column, has_column, listing
 from llpfast.io.tables.files import Note, Paths
 from llpfast.io.tables.pivot import classes_in, pivoted
 from llpfast.io.tables.reader import Reader
+from llpfast.io.tables.row_labels import CHOICE, RowLabels, group_codes
 from llpfast.io.tables.table import Table
+from llpfast.io.tables.totals import counted_twice, repeated_totals
 
 # Merged cells leave at least this share of the rows without a key.
 MERGED = 0.25
 
 
 class Shares(NamedTuple):
-    """Shares by key and class; and for each key that was left out for a slip, what to say if a post needs it."""
+    """Shares by key and class. Keys with `slips`, or whose rows were `refused`, are left out, each with a reason."""
 
     table: pd.DataFrame
     slips: Mapping[str, Callable[[], str]] = {}
+    refused: Mapping[str, str] = {}
+
+    def account(self, needed: Any, note: Note) -> None:
+        """Stop if one of the `needed` keys was left out, or else note those that were."""
+        problems: dict[str, Any] = dict(self.slips) | {
+            key: partial(str, problem) for key, problem in self.refused.items()
+        }
+        if not problems:
+            return
+        found = match_keys(needed, list(problems)).positions if len(needed) else np.array([], int)
+        if (found >= 0).any():
+            raise ValueError(list(problems.values())[found[found >= 0][0]]())
+        first = next(iter(problems.values()))()
+        note(f"Keys left out of the proportions: {len(problems):,} ({examples(list(problems))}). {first}")
 
 
 @dataclass(frozen=True)
@@ -89,22 +113,28 @@ class Proportions:
             table = table.filter(normalize_keys(cells) == normalize_keys([value])[0])
             if not len(table):
                 raise ValueError(f"{table.path}: no row has {column}={value}. It has {examples(cells.unique())}.")
-        key = self.key or _find_key(table, usual_keys)
+        key = _find_key(table, usual_keys) if self.key is None else self.key
         key = table.name(key) if key in table else key
-        columns = self._long(table, key, reader.note) if self.pivot else self._wide(table, key, [*where], reader.note)
+        if self.pivot:
+            columns, refused = self._long(table, key, reader.note)
+        else:
+            columns, refused = self._wide(table, key, [*where], reader.note), {}
         columns, slips = self._usable(columns, key, reader.note)
         columns.check()
-        return self._shares(columns, key, slips, reader.note)
+        return self._shares(columns, key, slips, refused, reader.note)
 
     @property
     def _adds(self) -> bool:
         return self.sum or bool(self.sum_over)
 
-    def _added_rows(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str], note: Note) -> AddedRows:
+    def _labels(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str]) -> RowLabels:
         names = [*columns_behind(table.columns, key), *used, *filter(None, [self.total])]
+        return RowLabels(table, key, groups, [table.name(name) for name in names if name in table])
+
+    def _added(self, labels: RowLabels) -> AddedRows:
         use_counts = f"pass columns of counts as `{'pivot' if self.pivot else 'classes'}`, with `sum=True`"
         use_counts += " and without `out_of`." if self.out_of else "."
-        return AddedRows(table, key, groups, list(map(table.name, names)), note, self.where or {}, use_counts)
+        return AddedRows(labels, self._adds, self.sum_over, self.where or {}, use_counts)
 
     def _wide(self, table: Table, key: str, skip: Sequence[str], note: Note) -> ClassColumns:
         if self.classes or self.total:
@@ -114,18 +144,24 @@ class Proportions:
             classes = {name: [name] for name in table.columns if name not in skip and table.kind(name) == "numbers"}
             if not classes:
                 raise ValueError(f"{table.path} has no column of numbers. It has {listing(table.columns)}.")
-        columns = ClassColumns.read(table, classes, self.total, guessed=not self.classes)
+        columns = ClassColumns.read(table, classes, self.total, not self.classes, units_in(table))
         counted = ~columns.empty_rows() & ~columns.sums_of_other_rows()
         return columns.filter(_has_key(table, key, counted & self._adds, note))
 
-    def _long(self, table: Table, key: str, note: Note) -> ClassColumns:
+    def _long(self, table: Table, key: str, note: Note) -> tuple[ClassColumns, dict[str, str]]:
         named, counted = self.pivot or ()
         table = table.filter(_has_key(table, key, ~np.isnan(read_amounts(table, counted, [counted])), note))
         rows = pd.DataFrame({"key": table.ids(key), "class": classes_in(table, named)})
         rows["code"], rows["count"] = _key_codes(rows["key"], table, note), read_amounts(table, counted, [counted])
-        if self.total:
-            rows["total"] = read_amounts(table, self.total, [self.total])
         names = rows["class"].unique().tolist()
+        total_class = self.total and self.total not in table and has_column(names, self.total)
+        if self.total and not total_class:
+            if table.name(self.total) == table.name(counted):
+                raise ValueError(
+                    f"{counted!r} holds every class's counts, so it is no `total`. Name a column of totals there, or "
+                    f"the one of {listing(names)} that is the total."
+                )
+            rows["total"] = read_amounts(table, self.total, [self.total])
         if self.classes or self.total:
             classes = columns_of_classes(self.classes or {}, names, self.total, f"{named!r} in {table.path}")
         elif len(names) > MAX_CLASSES:
@@ -133,19 +169,24 @@ class Proportions:
         else:
             classes = {name: [name] for name in rows["class"][rows["count"].notna()].unique()}
         used = [name for own in classes.values() for name in own]
+        used += [names[find_column(names, str(self.total), table.path)]] if total_class else []
         counts, signs = rows["count"].to_numpy(), table.text(counted).str.contains("%").any()
-        added = self._added_rows(table, key, group_codes(rows["code"], rows["class"]), [named, counted], note)
-        keep = ~added.counted_twice(counts) if self._adds else np.ones(len(rows), bool)
+        labels = self._labels(table, key, group_codes(rows["code"], rows["class"]), [named, counted])
+        keep = ~counted_twice(labels, counts[:, None], note) if self._adds else np.ones(len(rows), bool)
         shares = signs or (np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or np.nansum(counts % 1)))
         is_used = keep & rows["class"].isin(used).to_numpy()
-        added.check(is_used, self._adds, self.sum_over, [counted] if shares else [])
-        if self._adds and (gaps := is_used & np.isnan(counts)).any():
+        refused = self._added(labels).refused(is_used, [counted] if shares else [], note)
+        keep &= ~rows["code"].isin(rows["code"][rows["key"].isin(refused)]).to_numpy()
+        if self._adds and (gaps := keep & is_used & np.isnan(counts)).any():
             # Adding a place's other classes alone would tilt its key's shares.
-            places = added.places(rows["code"].to_numpy())
+            places = labels.places(rows["code"].to_numpy(), CHOICE)
             whole = rows["class"].where(is_used).groupby(places).transform("nunique").to_numpy() == len(used)
             if (lost := keep & whole & np.isin(places, places[gaps])).any():
                 first, keep = table.where((lost & gaps).argmax()), keep & ~lost
-                note(f"Rows left out because their place lacks a number: {lost.sum():,}, the first at {first}.")
+                note(
+                    f"Rows left out because a class beside them lacks its number, as at {first}: {lost.sum():,}, "
+                    f"of {examples(rows['key'][lost].unique())}."
+                )
         if not (all(classes.values()) or self.total or self.out_of or shares or len(names) == len(used)):
             sums = rows["count"][keep].groupby(rows["code"]).sum()
             if not sums[sums > 0].between(98, 102).all():
@@ -153,9 +194,9 @@ class Proportions:
                     f"{table.path}: {counted!r} holds counts, so the rest needs `total`; or name its classes, as in "
                     f"other=A+B in `classes`. They are {listing(names)}."
                 )
-        wide = pivoted(rows[keep].reset_index(drop=True), table.filter(keep), key, used, self.total, note)
-        columns = ClassColumns.read(wide, classes, self.total, guessed=not self.classes)
-        return replace(columns, heading=counted + "%" * bool(signs))
+        wide = pivoted(rows, keep, labels, used, None if total_class else self.total, note)
+        heading = f"{counted} {units_in(table)}" + SIGNS * bool(signs)
+        return ClassColumns.read(wide, classes, self.total, not self.classes, heading), refused
 
     def _usable(self, columns: ClassColumns, key: str, note: Note) -> tuple[ClassColumns, dict[str, Any]]:
         """Leave out the rows that lack numbers, and return the slips among them."""
@@ -182,35 +223,32 @@ class Proportions:
             raise ValueError(next(iter(slips.values()))() if slips else f"{table.path} has no {key!r} with numbers.")
         return columns.filter(keep), slips
 
-    def _shares(self, columns: ClassColumns, key: str, slips: dict[str, Any], note: Note) -> Shares:
+    def _shares(
+        self, columns: ClassColumns, key: str, slips: dict[str, Any], refused: dict[str, str], note: Note
+    ) -> Shares:
         table, numbers, keys = columns.table, columns.numbers, columns.table.ids(key)
         codes, wholes = _key_codes(keys, table, note), columns.wholes(self.out_of, note)
         keep = np.ones(len(codes), bool)
         if not self.total:
             columns.excess(numbers.sum(axis=1).to_numpy(), wholes, np.arange(len(codes)))
         if pd.Index(codes).has_duplicates:
-            added = self._added_rows(table, key, codes, list(numbers), note)
-            keep = ~added.counted_twice(numbers.sum(axis=1).to_numpy()) if self._adds else keep
-            added.check(keep, self._adds, self.sum_over, list(numbers) if self.out_of or columns.are_shares() else [])
-            if self.total:
-                wholes = wholes.copy()
-                wholes[keep] *= ~replace(added, table=table.filter(keep), groups=codes[keep]).repeated_totals(
-                    wholes[keep]
-                )
+            labels = self._labels(table, key, codes, list(numbers))
+            keep = ~counted_twice(labels, numbers.to_numpy(), note) if self._adds else keep
+            shares = list(numbers) if self.out_of or columns.are_shares() else []
+            refused = self._added(labels).refused(keep, shares, note)
+            wholes = wholes * ~repeated_totals(labels, wholes, keep) if self.total else wholes
         firsts = np.unique(codes, return_index=True)[1]
         sums, wholes = numbers[keep].groupby(codes[keep]).sum(), np.bincount(codes[keep], wholes[keep])
         stated = sums.sum(axis=1).to_numpy()
-        over = columns.excess(stated, wholes, firsts)
+        left_out = np.isin(np.arange(len(firsts)), codes[keys.isin(refused)])
+        over = columns.excess(stated * ~left_out, wholes, firsts)
         for row, whole in zip(firsts[over], wholes[over], strict=True):
             problem = f"makes the classes more than the whole of {whole:,.10g}. Correct the row."
             slips[keys.iloc[row]] = partial(_slip, table, row, numbers.iloc[row].idxmax(), problem)
-        if slips:
-            first = next(iter(slips.values()))()
-            note(f"{table.path}: keys left out for a slip: {len(slips):,} ({examples(list(slips))}). {first}")
         rest = np.maximum(wholes - stated, 0)
-        amounts = pd.DataFrame({name: sums[own].sum(axis=1) if own else rest for name, own in columns.classes.items()})
-        amounts = amounts.set_axis(pd.Index(keys.to_numpy(object)[firsts], name=key))[~over]
-        return Shares(amounts.div(amounts.sum(axis=1), axis=0), slips)
+        parts = pd.DataFrame({name: sums[own].sum(axis=1) if own else rest for name, own in columns.classes.items()})
+        parts = parts.set_axis(pd.Index(keys.to_numpy(object)[firsts], name=key))[~(over | left_out)]
+        return Shares(parts.div(parts.sum(axis=1), axis=0), slips, refused)
 
 
 def read_proportions(path: Paths, *, reader: Reader | None = None, **options: Any) -> pd.DataFrame:
@@ -237,7 +275,10 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
     >>> read_proportions("votes.csv", classes="R=gop,D=dem", sum=True)["R"].round(2).to_dict()
     {'Ohio': 0.6, 'Utah': 0.7}
     """
-    return Proportions(path, **options).read(reader or Reader()).table
+    reader = reader or Reader()
+    shares = Proportions(path, **options).read(reader)
+    shares.account(list(shares.refused), reader.note)
+    return shares.table
 
 
 def _find_key(table: Table, usual: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """The one way in for users' tables, whatever their format."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from llpfast.io.tables.columns import columns_behind, find_column, has_column, l
 from llpfast.io.tables.delimited import read_delimited
 from llpfast.io.tables.files import FOREIGN, Paths, as_list, find_files, format_of, is_hidden, split_part, table_suffix
 from llpfast.io.tables.json_rows import read_json
-from llpfast.io.tables.lines import blocks_of_lines
+from llpfast.io.tables.lines import JSON_START, blocks_of_lines
 from llpfast.io.tables.request import Request
 from llpfast.io.tables.table import TEXT, Table, concat_tables
 from llpfast.io.tables.typed import read_parquet, read_workbook
@@ -143,7 +142,7 @@ class Reader:
             return
         if kind == "text":
             start = next(blocks_of_lines(replace(request, note=lambda *_: None)), (b"", 1))[0]
-            kind = "json" if re.match(rb'\s*(\[\s*)?[\[{]\s*"', start) else "delimited"
+            kind = "json" if JSON_START.match(start) else "delimited"
             request.file.seek(0)
         locate = partial("{}, {} {}".format, path, "row" if kind in ("parquet", "workbook") else "line")
         marks: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """Rows read from a file: text stays text, numbers are read on request, and each row knows its line."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,12 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from llpfast.bags.keys import KEY_SEPARATOR, pad_codes
-from llpfast.io.tables.columns import columns_behind, find_column, has_column
+from llpfast.io.tables.columns import LIST_ITEM, columns_behind, find_column, has_column
 from llpfast.io.tables.numbers import OTHER_MARK, USUAL_GAPS, WITHHELD, Numerals
 
 TEXT = pa.large_string()
 KIND_ROWS = 10_000
 VECTOR = pa.large_list(pa.float64())
+# Stands for objects, and for lists that have no one type. It is refused only if it is used.
+MIXED = pa.struct([("", pa.null())])
 ROUNDED = r"-?(?:\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{16,}[.,]0+)"
 
 
@@ -124,17 +127,22 @@ class Table:
         return self if keep.all() else replace(self, data=self.data.filter(keep), rows=self.rows[keep])
 
     def column(self, name: str) -> pa.ChunkedArray:
-        """A column in the file's own type. `point.0` is the first item of each list in `point`."""
-        whole, _, index = name.rpartition(".")
-        if name in self._positions or not index.isdecimal() or columns_behind(self.columns, name) != [whole]:
+        """A column in the file's own type. `point.0` is the first item of each list, and `tags.0.text` its field."""
+        whole, *path = LIST_ITEM.split(name, 1)
+        if name in self._positions or not path or columns_behind(self.columns, name) != [whole]:
             return self.data.column(self._position(name))
-        lists = self.column(whole)
-        if lists.null_count == len(lists):
-            return pa.chunked_array([pa.nulls(len(lists), TEXT)])
-        if not pa.types.is_nested(lists.type):
-            raise ValueError(f"{self.path} has no column {name!r}, and {whole!r} holds no lists.")
-        items = pc.list_slice(lists, int(index), int(index) + 1, return_fixed_size_list=True)
-        return pc.list_element(items, 0)
+        values = self.column(whole)
+        for step in path[0].split("."):
+            if pa.types.is_null(values.type) or (values.null_count == len(values) and values.type != MIXED):
+                return pa.chunked_array([pa.nulls(len(values), TEXT)])
+            try:
+                if step.isdecimal():
+                    values = pc.list_slice(values, int(step), int(step) + 1, return_fixed_size_list=True)
+                values = pc.list_element(values, 0) if step.isdecimal() else pc.struct_field(values, step)
+            except pa.ArrowException as error:
+                held = "values of several shapes" if values.type == MIXED else values.type
+                raise ValueError(f"{self.path} has no column {name!r}: {whole!r} holds {held}.") from error
+        return values
 
     def cells(self, name: str) -> pa.Array:
         """A column as Arrow text, with "" for missing cells."""
@@ -177,16 +185,13 @@ class Table:
             return joined.mask(np.logical_or.reduce([(text == "").to_numpy(bool) for text in texts]), "")
         ids = self.text(name)
         distinct = pa.array(ids).unique()
-        if not pc.match_substring_regex(distinct, rf"^(?:{ROUNDED}|\d{{16,}}00)$").true_count:
-            return ids
-        distinct = text_series(distinct)
-        rounded = distinct[distinct.str.fullmatch(ROUNDED)]
-        # Spreadsheets and JavaScript also write rounded ids in full, with zeros for the lost digits.
-        long = distinct[distinct.str.fullmatch(r"\d{18,20}")]
-        rounded = long if len(long) > 2 and long.str.endswith("00").all() else rounded
+        found = distinct.filter(pc.match_substring_regex(distinct, rf"^(?:{ROUNDED}|\d{{17,20}})$"))
+        is_long = pc.utf8_is_decimal(found)
+        long = found.filter(is_long)
+        rounded = long if _have_lost_digits(long[:KIND_ROWS].to_pylist()) else found.filter(pc.invert(is_long))
         if len(rounded):
             problem = "is an id that has been rounded, which merges people or places. Export the ids as text."
-            self.reject(ids.isin(rounded), name, problem)
+            self.reject(ids.isin(rounded.to_pylist()), name, problem)
         return ids
 
     def kind(self, name: str) -> Literal["numbers", "text", "neither"]:
@@ -267,6 +272,17 @@ class Table:
         columns = [Numerals(cells.fill_null("")) for cells in texts]
         proven = {mark for column in columns if column.invalid.mean() < 0.5 for mark in column.proven_marks()}
         return proven.pop() if len(proven) == 1 else None
+
+
+def _have_lost_digits(ids: list[str]) -> bool:
+    """Whether long ids that are written in full were floats once."""
+    # Spreadsheets and JavaScript write zeros for the lost digits.
+    if len(longer := [own for own in ids if len(own) > 17]) > 2 and all(own.endswith("00") for own in longer):
+        return True
+    # A cast keeps the float's value, whose last bit is often set. Snowflake ids may end in zero bits, but in more.
+    steps = {own: int(math.ulp(own)) for own in map(int, ids[:100])}
+    exact = not any(own % step for own, step in steps.items())
+    return exact and math.prod(steps.values()) > 1e9 and any(own // step % 2 for own, step in steps.items())
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:

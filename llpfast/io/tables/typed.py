@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from llpfast.io.tables.columns import MAX_TITLE_ROWS, Header, find_header, fold, listing
 from llpfast.io.tables.request import Batch, Request
-from llpfast.io.tables.table import TEXT, VECTOR
+from llpfast.io.tables.table import MIXED, TEXT, VECTOR
 
 BATCH_ROWS = 100_000
 BATCH_BYTES = 16 << 20
@@ -52,13 +52,14 @@ def typed_batch(names: list[str], columns: list[list[Any]], lines: np.ndarray, s
 
 
 def _column(values: Sequence[Any]) -> pa.Array:
-    """Keep numbers as numbers, since they are unambiguous, and lists of them too; anything else becomes text."""
+    """Keep numbers as numbers, since they are unambiguous, and lists as lists; anything else becomes text."""
     kinds = set(map(type, values)) - {type(None)}
-    # Mixed types, ids past 64 bits, or half an emoji where a post was cut short.
-    with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        return pa.array(values, VECTOR if list in kinds else None if kinds and kinds <= {int, float} else TEXT)
+    for kind in [VECTOR, None] if list in kinds else [None] if kinds and kinds <= {int, float} else [TEXT]:
+        # Mixed types, ids past 64 bits, or half an emoji where a post was cut short.
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values, kind)
     if kinds & {list, dict}:
-        return pa.nulls(len(values), pa.list_(TEXT))  # refused by `Table` only if it is used
+        return pa.nulls(len(values), MIXED)
     return pa.array([_as_text(value).encode(errors="replace") for value in values], TEXT)
 
 
@@ -70,7 +71,7 @@ def _as_text(value: Any) -> str:
 
 def read_workbook(request: Request) -> Iterator[Batch]:
     rows, header = _pick_sheet(request)
-    request.note_titles([list(map(_as_text, row)) for row in rows[: header.row]])
+    request.note_titles([list(map(_as_text, row)) for row in rows[: header.row + 1 - header.depth]])
     filled = [i for i in range(header.row + 1, len(rows)) if any(cell != "" for cell in rows[i])]
     positions = request.select(header.names)
     columns = [[_cell(rows[i][j]) for i in filled] for j in positions]
@@ -93,10 +94,13 @@ def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:
             names = [name for name in book.sheet_names if fold(name) == fold(request.part)]
             if not names:
                 raise ValueError(f"{request.path} has no sheet {request.part!r}: {listing(book.sheet_names)}.")
-        found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-        sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in found.items()}
+        merges = request.path.suffix.lower() != ".ods"
+        sheets = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=merges)) for name in names}
     except CalamineError as error:
-        raise ValueError(f"Cannot read {request.path} as a workbook: {error}") from error
+        raise ValueError(
+            f"Cannot read {request.path} as a workbook: {error}. If it is text, as some sites' .xls downloads are, "
+            "end its name in .csv."
+        ) from error
     headers = {}
     for name, rows in sheets.items():
         top = [list(map(_as_text, row)) for row in rows[: 2 * MAX_TITLE_ROWS]]
@@ -111,4 +115,16 @@ def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:
             f"{request.path} has a table on each of the sheets {listing(best)}. "
             f"Name one, as in '{request.path}#{best[0]}'."
         )
+    if len(headers) > 1:
+        request.note(f"{request.path}: of its {len(headers):,} sheets, only {best[0]!r} was read.")
     return sheets[best[0]], headers[best[0]]
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """Text that is merged down a column belongs to each of its rows."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            if left < len(row) and isinstance(rows[top][left], str):
+                row[left] = rows[top][left]
+    return rows

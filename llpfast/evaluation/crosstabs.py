@@ -76,17 +76,19 @@ def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exac
         bags = bags.select(bags.weights > 0)
     is_exact = exact_bags(bags) if exact is None else np.full(bags.n_bags, exact) | bags.is_label
     strata = _stratify(np.asarray(model.predict_proba(X))[:, columns], groups, bags)
-    shares, deviations = _estimate(strata, bags, is_exact)
+    shares, deviations, dispersion = _estimate(strata, bags, is_exact)
 
     rows = np.bincount(groups)
     least, most = np.array(count_bounds(bags.select(is_exact), groups, len(names))) / rows[:, None]
     shares = shares.clip(least, most)
     lower, upper = _interval(shares, ndtri(0.5 + level / 2) * deviations, least, most)
     # If a group is tied to the class by more than its features show, the model sees only a part of its difference.
+    # If bags differ by much that no feature shows, the model has credited some of that to the groups in them.
     separation, trust = strata.separation()
-    unseen = trust * (1 / np.clip(separation, *_SEPARATION_RANGE) - 1) * ndtri(0.5 + level / 2) / ndtri(0.95)
-    further = (shares + unseen * (shares - rows @ shares / rows.sum())).clip(least, most)
-    lower, upper = np.minimum(lower, further), np.maximum(upper, further)
+    differences = trust * ndtri(0.5 + level / 2) / ndtri(0.95) * (shares - rows @ shares / rows.sum())
+    for factor in (1 / np.clip(separation, *_SEPARATION_RANGE), 1 / max(dispersion, 1)):
+        other = (shares + (factor - 1) * differences).clip(least, most)
+        lower, upper = np.minimum(lower, other), np.maximum(upper, other)
     figures = {"share": shares, "lower": lower, "upper": upper, "lower_bound": least, "upper_bound": most}
     return pd.DataFrame(
         {
@@ -121,8 +123,8 @@ def _stratify(probabilities: np.ndarray, groups: np.ndarray, bags: Bags) -> Stra
     return Strata(sizes, groups[member], means, sparse.csr_array(bags.membership[member], dtype=float))
 
 
-def _estimate(strata: Strata, bags: Bags, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the groups' shares and their standard deviations."""
+def _estimate(strata: Strata, bags: Bags, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the groups' shares, their standard deviations, and the regression's dispersion."""
     stated, sizes, n_classes = bags.proportions.copy(), bags.sizes[:, None], len(bags.classes)
     noise, probabilities = np.zeros(bags.n_bags), strata.probabilities
 
@@ -146,7 +148,7 @@ def _estimate(strata: Strata, bags: Bags, exact: np.ndarray) -> tuple[np.ndarray
     if not exact.all():
         loose = strata.by_group(1.0 * (strata.membership @ exact == 0))[:, None] / rows
         variances += (BIAS_PER_NOISE * loose) ** 2 * np.average(noise[~exact], weights=bags.sizes[~exact]) / n_classes
-    return strata.by_group(raked) / rows, np.sqrt(variances)
+    return strata.by_group(raked) / rows, np.sqrt(variances), regression.dispersion
 
 
 def _interval(shares: np.ndarray, reach: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:

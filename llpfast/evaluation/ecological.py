@@ -10,12 +10,14 @@ A bag's class counts are taken as Student-t about their expectation, with Brown 
 multinomial covariance. The posterior is Laplace's approximation.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve, null_space
-from scipy.special import softmax
+
+from llpfast.loss.link import probabilities
 
 # Prior standard deviations, in logits.
 _EFFECT_SD = 1.2  # of a group, if nothing is known of it
@@ -27,6 +29,7 @@ _SLOPE_SD = 0.3
 _CELL_CORRELATION = 0.005  # between two rows of one group and bag
 _DEGREES_OF_FREEDOM = 4
 _TRUSTED_SEPARATION = 0.02  # the part of the class's variance within groups that a half-trusted model explains
+_UNKNOWN = 1e30  # the variance of counts that nobody stated
 _MOST_ENTRIES = 10_000_000  # in the Jacobian: further bags add time, and next to no precision
 
 
@@ -58,6 +61,7 @@ class Regression:
     """The posterior, given the bags' class `counts`, each stated with an error of variance `noise`.
 
     Logits and counts are held in a basis of k = n_classes - 1 contrasts. A cell is one group in one bag.
+    `dispersion` is above 1 if the bags' random effects, or `context`, are larger than their priors allow.
     """
 
     def __init__(self, strata: Strata, counts: np.ndarray, noise: np.ndarray) -> None:
@@ -73,7 +77,7 @@ class Regression:
         # Rows of no bag make one more, whose counts are unknown.
         unbagged = sparse.csr_array(1.0 * (strata.membership.sum(axis=1) == 0)[:, None])
         self.membership = sparse.hstack([strata.membership, unbagged], format="csr")
-        self.counts, self.noise = np.vstack([counts @ self.basis, np.zeros(self.k)]), np.r_[noise, 1e30]
+        self.counts, self.noise = np.vstack([counts @ self.basis, np.zeros(self.k)]), np.r_[noise, _UNKNOWN]
         self.degrees = self.membership.sum(axis=1)
         stratum, bag = self.membership.nonzero()
         keys, cell = np.unique(bag.astype(np.int64) * self.n_groups + strata.groups[stratum], return_inverse=True)
@@ -88,20 +92,25 @@ class Regression:
 
     def _fit(self, used: np.ndarray) -> None:
         """Fisher scoring on the bags `used`. It leaves `probabilities`, and their linearisation, at the mode."""
-        theta = np.zeros(len(self.precision))
+        (theta, step), rate, decrement = np.zeros((2, len(self.precision))), 0.8, 0.0
         for _ in range(30):
             residuals = self._linearize(theta)[used]
             distances = np.einsum("bk,bkl,bl->b", residuals, self.inverses[used], residuals)
             weights = (_DEGREES_OF_FREEDOM + self.k) / (_DEGREES_OF_FREEDOM + distances)
+            roots = np.linalg.cholesky(weights[:, None, None] * self.inverses[used]).swapaxes(1, 2)
             jacobian = self.jacobian[(used[:, None] * self.k + np.arange(self.k)).ravel()].toarray()
-            weighted = weights[:, None, None] * self.inverses[used] @ jacobian.reshape(len(used), self.k, -1)
-            weighted = weighted.reshape(jacobian.shape)
-            self.factor = cho_factor(jacobian.T @ weighted + np.diag(self.precision))
-            gradient = residuals.ravel() @ weighted - self.precision * theta
-            step = cho_solve(self.factor, gradient)
-            if step @ gradient < 0.01:
+            whitened = np.einsum("bkl,blp->bkp", roots, jacobian.reshape(len(used), self.k, -1)).reshape(jacobian.shape)
+            gradient = np.einsum("bkl,bl->bk", roots, residuals).ravel() @ whitened - self.precision * theta
+            self.solve = _solver(whitened, self.precision)
+            if gradient @ step < -0.5 * decrement:  # it overshot, and would swing to and fro
+                rate *= 0.7
+            step = self.solve(gradient[None])[0]
+            if (decrement := step @ gradient) < 0.01:
                 break
-            theta += 0.8 * step / max(1, np.abs(step).max())
+            theta += rate * step / max(1, np.abs(step).max())
+        pearson = distances.sum() / max(np.count_nonzero(self.noise[used] < _UNKNOWN), 1) / self.k
+        context = theta[self.n_groups * self.k : 2 * self.n_groups * self.k]
+        self.dispersion = max(pearson, np.sqrt(np.mean(context**2)) / _CONTEXT_SD)
 
     def _linearize(self, theta: np.ndarray) -> np.ndarray:
         """Set the moments of cells' and bags' counts, and return the stated counts less the expected ones."""
@@ -109,7 +118,7 @@ class Regression:
         effect, context, intercept = np.split(theta[:-1].reshape(-1, k), [self.n_groups, 2 * self.n_groups])
         shift = self.membership @ (self.composition @ context) / self.degrees[:, None]
         logits = self.logits + theta[-1] * self.spread + intercept + effect[self.strata.groups] + shift
-        self.probabilities = softmax(logits @ basis.T, axis=1)
+        self.probabilities = probabilities(logits @ basis.T, n_threads=1)
         means = self.probabilities @ basis
         # The covariance of a row's class is also the derivative of its mean by its logits.
         squares = self.probabilities @ (basis[:, :, None] * basis[:, None]).reshape(-1, k * k)
@@ -151,11 +160,21 @@ class Regression:
             (to_groups @ self.slopes).ravel(),
         ]
         moved = direct - (_blocks(gains * parts[:, None, None], self.group, self.bag, shape) @ self.jacobian).toarray()
-        solved = cho_solve(self.factor, moved.T).T
+        solved = self.solve(moved)
         solved[:, : self.n_groups * k] += _HIDDEN_SD**2 * moved[:, : self.n_groups * k]
         solved = solved.reshape(self.n_groups, k, -1)
         covariances = solved @ moved.reshape(solved.shape).swapaxes(1, 2) + _sum(to_groups, left)
         return np.einsum("ck,gkl,cl->gc", self.basis, covariances, self.basis).clip(0)
+
+
+def _solver(A: np.ndarray, diagonal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiplication of rows by the inverse of A'A + diag(diagonal); by Woodbury's identity if A is wide."""
+    if len(A) >= len(diagonal):
+        factor = cho_factor(A.T @ A + np.diag(diagonal))
+        return lambda rows: cho_solve(factor, rows.T).T
+    scaled = A / diagonal
+    factor = cho_factor(scaled @ A.T + np.eye(len(A)))
+    return lambda rows: rows / diagonal - cho_solve(factor, scaled @ rows.T).T @ scaled
 
 
 def _starting_logits(strata: Strata) -> tuple[np.ndarray, float]:

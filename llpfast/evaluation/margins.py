@@ -66,7 +66,7 @@ def rake(probabilities: np.ndarray, sizes: np.ndarray, membership: sparse.csr_ar
     logs = np.log(probabilities + 1e-12) - 50 * (membership @ (counts < 1e-3))
 
     def tilted(shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits = logs + membership @ (units * shifts.reshape(counts.shape))
+        logits = np.asfortranarray(logs + membership @ (units * shifts.reshape(counts.shape)))  # for short rows' sums
         top = logits.max(axis=1, keepdims=True)
         odds = np.exp(logits - top)
         totals = odds.sum(axis=1, keepdims=True)

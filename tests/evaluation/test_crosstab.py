@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from llpfast import Bags, LLPClassifier, crosstab
+from llpfast.evaluation import ecological
 from llpfast.evaluation.margins import exact_bags, rake
 
 RATES = np.array([[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.3, 0.3, 0.4]])
@@ -125,3 +126,29 @@ def test_a_group_tied_to_the_class_alone_is_covered():
     table = crosstab(Given(bags.classes), softmax(np.c_[0 * logits, 2 * logits], axis=1), bags, groups)
     truth = pd.crosstab(groups, y, normalize="index").to_numpy().ravel()
     assert ((table["lower"] <= truth) & (truth <= table["upper"])).all()
+
+
+def test_a_difference_that_belongs_to_the_bags_is_covered():
+    rng = np.random.default_rng(0)
+    keys, place, x = np.arange(30_000) // 100, rng.normal(0, 1.2, 300), rng.normal(size=30_000)
+    groups = rng.random(30_000) < expit(0.5 * place[keys])
+    y = rng.random(30_000) < expit(2 * x + 0.5 * groups + place[keys])
+    bags, inflated = Bags.from_groups(keys, pd.crosstab(keys, y)), expit(2 * x + 2.5 * (groups - 0.5))
+    table = crosstab(Given(bags.classes), np.c_[1 - inflated, inflated], bags, groups)
+    truth = pd.crosstab(groups, y, normalize="index").to_numpy().ravel()
+    assert ((table["lower"] <= truth) & (truth <= table["upper"])).all()
+
+
+def test_many_subgroups_in_few_bags_converge(monkeypatch):
+    steps, solver = [], ecological._solver
+    monkeypatch.setattr(ecological, "_solver", lambda *args: steps.append(args) or solver(*args))
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=50_000)
+    y = rng.random(50_000) < expit(3 * x)
+    keys, p = rng.binomial(49, np.where(y, 0.55, 0.45)), expit(3 * x)
+    crosstab(
+        Given([False, True]), np.c_[1 - p, p], Bags.from_groups(keys, pd.crosstab(keys, y)), np.arange(50_000) % 200
+    )
+    A, diagonal = steps[-1]
+    assert len(steps) < 20 and len(A) < len(diagonal)
+    np.testing.assert_allclose(solver(A, diagonal)(A.T @ A + np.diag(diagonal)), np.eye(len(diagonal)), atol=1e-6)

@@ -241,7 +241,7 @@ cdef class Words:
         cdef const uint8_t* text
         for w in range(1, out.shape[0]):
             text = spelling(&self.table, w, &size)
-            if text[0] == c'@':
+            if text[0] == c'@' and not count_digits(text, size) == size - 1 >= PHONE_DIGITS:  # chats mention by phone
                 out[w] = MENTION
             elif size > 7 and memcmp(text, b"http://", 7) == 0:
                 out[w] = LINK

@@ -13,6 +13,7 @@ from llpfast.evaluation.agreement import estimate_noise
 from llpfast.evaluation.calibration import BIAS_PER_NOISE
 from llpfast.evaluation.ecological import Regression, Strata
 from llpfast.evaluation.margins import count_bounds, exact_bags, rake
+from llpfast.evaluation.pipelines import classifier_of
 from llpfast.evaluation.subgroups import MAX_SUBGROUPS, check_level, count_rows, split_rows
 
 _CONFIDENCE_BINS = 12
@@ -61,15 +62,15 @@ def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exac
     0   busy   cat  ...
     """
     check_level(level)
-    bags = align_rows(bags, X)
+    bags, classes = align_rows(bags, X), classifier_of(model).classes_
     if len(bags) != count_rows(X):
         raise ValueError(f"X has {count_rows(X):,} rows, but the bags describe {len(bags):,}. Pass the training rows.")
     groups, names = split_rows(X, by)
     check_table_size(len(names), len(bags.classes))
-    columns = match_classes(bags.classes, model.classes_, one_to_one=True)
-    if len(columns) != len(model.classes_) or (columns < 0).any():
+    columns = match_classes(bags.classes, classes, one_to_one=True)
+    if len(columns) != len(classes) or (columns < 0).any():
         raise ValueError(
-            f"The bags have the classes {examples(bags.classes)}, but the model knows {examples(model.classes_)}. "
+            f"The bags have the classes {examples(bags.classes)}, but the model knows {examples(classes)}. "
             "Pass the bags that it was trained on."
         )
     if not bags.weights.all():
@@ -93,7 +94,7 @@ def crosstab(model: Any, X: Any, bags: Any, by: Any, level: float = 0.9, *, exac
     return pd.DataFrame(
         {
             "group": names.repeat(len(columns)),
-            "class": np.tile(model.classes_, len(names)),
+            "class": np.tile(classes, len(names)),
             **{name: values[:, np.argsort(columns)].ravel() for name, values in figures.items()},
             "rows": rows.repeat(len(columns)),
         }

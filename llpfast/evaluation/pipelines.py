@@ -23,6 +23,8 @@ def steps_of(model: Any) -> list[Any]:
 def fitted_steps(model: Any) -> list[Any]:
     """Return the steps of a fitted model, with a search's winner in place of the search."""
     *first, last = steps_of(model)
+    if hasattr(last, "model") and not hasattr(last, "fit") and not hasattr(last, "predict_proba"):
+        raise TypeError(f"model must be a fitted classifier; got a {type(last).__name__}. Pass its `.model`.")
     searched = hasattr(last, "best_estimator_") and not isinstance(last, Wrapped)
     return [*first, *(fitted_steps(last.best_estimator_) if searched else [last])]
 

@@ -24,6 +24,11 @@ _MOST_CLASSES = 50
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
 # The folders of an absolute path. Between quotes they may hold spaces.
 _FOLDERS = re.compile(r"""(?<=['"])~?/[^'"\n]*/|(?<![^\s=,(\[])~?/\S*/""")
+# Bare digits stay, since they name counties and census tracts.
+_CONTACT = re.compile(
+    r"(?<![\w.+-])[\w.+-]+@[\w-]+(\.[\w-]+)+"
+    r"|(?<!\w)\+(\d[-. ()]{0,2}){6,}\d|\b\d{3}[-.)] ?\d{3}[-.]\d{4}\b"
+)
 
 
 def render_report(
@@ -36,7 +41,8 @@ def render_report(
 ) -> str:
     """Return an HTML page on a validated model. It has no script and loads nothing; all text is escaped.
 
-    Paths lose their folders, and bags, keys and subgroups of fewer than 20 rows are not named.
+    Paths lose their folders, and bags, keys and subgroups of fewer than 20 rows are not named. Nor are e-mail
+    addresses and phone numbers.
 
     Parameters
     ----------
@@ -50,7 +56,9 @@ def render_report(
     shares : DataFrame, optional
         A result of `crosstab` or `share_table`, to draw with its intervals.
     """
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_without_contacts
+    )
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     bags = validation.bags.iloc[: 0 if validation.labels_only else None]
     points = bags.sample(min(len(bags), _MOST_POINTS), random_state=0).sort_values("rows", ascending=False)
@@ -90,6 +98,10 @@ def without_folders(value: Any, paths: Iterable[str | os.PathLike[str]] = ()) ->
     folders |= {folder.replace("'", "'\"'\"'") for folder in folders}  # as a shell's command quotes them
     longest_first = sorted(map(re.escape, folders), key=len, reverse=True)
     return _FOLDERS.sub("", re.sub(rf"(?<![\w.-])(?:{'|'.join(longest_first)})", "", str(value)))
+
+
+def _without_contacts(value: Any) -> Any:
+    return _CONTACT.sub("(a contact)", value) if type(value) in (str, np.str_) else value
 
 
 def _named(bags: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -14,7 +14,7 @@ from llpfast.evaluation.recalibration import calibrate
 from llpfast.evaluation.rows import Scored, refuse_training_labels, score_rows
 from llpfast.evaluation.sampling import corrected_shares
 from llpfast.evaluation.shift import unlabelled_shares
-from llpfast.evaluation.subgroups import check_level, label_codes, split_rows
+from llpfast.evaluation.subgroups import check_level, column_for, label_codes, split_rows
 from llpfast.evaluation.tally import Tally
 
 _USUALLY_UNEXPLAINED = 0.55  # of the class's variance, by a model that is 80% right
@@ -208,12 +208,12 @@ def _labelled_sample(
     """Return the labelled rows' positions (None if the rows themselves were given), probabilities and classes."""
     if not isinstance(sample, tuple | list) or len(sample) != 2:
         raise TypeError(f"sample must be (rows, labels); got a {type(sample).__name__}.")
-    rows, classes = sample[0], classifier_of(model).classes_
-    if isinstance(rows, pd.Index) and isinstance(X, pd.Series | pd.DataFrame):
-        rows = X.index.get_indexer_for(rows)
+    (rows, labels), classes = sample, classifier_of(model).classes_
     is_column = isinstance(rows, list | tuple | range) or getattr(rows, "ndim", 0) == 1
+    if is_column and isinstance(X, pd.Series | pd.DataFrame) and _is_index(rows, labels, X.index):
+        labels, rows = column_for(pd.Series(index=rows, dtype=float), labels, "labels"), X.index.get_indexer_for(rows)
     if not (is_column and isinstance(next(iter(rows), None), int | np.integer | np.bool_)):
-        labels, own = label_codes(rows, sample[1], classes), score_rows(model, rows)
+        labels, own = label_codes(rows, labels, classes), score_rows(model, rows)
         refuse_training_labels(model, own, labels >= 0)
         return None, own.probabilities[labels >= 0], labels[labels >= 0]
     positions, n_rows = np.asarray(rows), len(scored.known)
@@ -221,10 +221,17 @@ def _labelled_sample(
         positions = np.flatnonzero(positions)
     if positions.dtype.kind not in "iu" or positions.min(initial=0) < 0 or positions.max(initial=0) >= n_rows:
         raise ValueError(f"The sample's positions must be whole numbers from 0 to {n_rows - 1:,}, or a mask of X.")
-    labels = label_codes(positions, sample[1], classes)
+    labels = label_codes(positions, labels, classes)
     positions, first = np.unique(positions[labels >= 0], return_index=True)
     refuse_training_labels(model, scored, positions)
     return positions, scored.probabilities[positions], labels[labels >= 0][first]
+
+
+def _is_index(rows: Any, labels: Any, index: pd.Index) -> bool:
+    """Whether `rows` name entries of the pandas `index`. Plain numbers are positions, unless they index the labels."""
+    if isinstance(rows, pd.Index):
+        return True
+    return isinstance(labels, pd.Series) and labels.index.isin(index).all() and labels.index.equals(pd.Index(rows))
 
 
 def _estimates(tally: Tally, calibration: Any, level: float) -> list[tuple[ShareEstimate, str]]:

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from llpfast import Bags, LLPClassifier, crosstab
-from llpfast.evaluation import ecological
+from llpfast import BagKFold, Bags, LLPClassifier, crosstab, estimate_share, evaluate, explain
+from llpfast.evaluation import Validation, ecological
 from llpfast.evaluation.margins import exact_bags, rake
 
 RATES = np.array([[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.3, 0.3, 0.4]])
@@ -152,3 +152,11 @@ def test_many_subgroups_in_few_bags_converge(monkeypatch):
     A, diagonal = steps[-1]
     assert len(steps) < 20 and len(A) < len(diagonal)
     np.testing.assert_allclose(solver(A, diagonal)(A.T @ A + np.diag(diagonal)), np.eye(len(diagonal)), atol=1e-6)
+
+
+def test_a_validation_in_place_of_its_model_gets_advice():
+    _, groups, y, bags = precincts(0, n_bags=6)
+    X, result = np.eye(3)[groups], Validation(Given(bags.classes), bags.classes, RATES[0], RATES[0], BagKFold(), ())
+    for call, *more in [(crosstab, bags, groups), (estimate_share,), (evaluate, y), (explain,)]:
+        with pytest.raises(TypeError, match="Pass its"):
+            call(result, X, *more)

@@ -76,10 +76,10 @@ def test_a_sample_may_be_rows_positions_or_a_mask():
     found = [estimate_share(Sigmoid(), X, sample=(rows, y[:60])).upper for rows in forms]
     np.testing.assert_allclose(found, [found[0]] * 4)
     frame = pd.DataFrame(X, np.arange(500)[::-1])
-    by_index = estimate_share(
-        make_pipeline(FunctionTransformer(np.asarray), Sigmoid()), frame, sample=(frame.index[:60], y[:60])
-    )
-    np.testing.assert_allclose(by_index.upper, found[0])
+    model, index = make_pipeline(FunctionTransformer(np.asarray), Sigmoid()), frame.index[:60]
+    labels = pd.Series(y[:60], index)
+    for sample in [(index, y[:60]), (index, labels.sort_index()), (index.tolist(), labels), (range(60), labels)]:
+        np.testing.assert_allclose(estimate_share(model, frame, sample=sample).upper, found[0])
     census = estimate_share(Sigmoid(), X, sample=(X, y))
     assert census.lower[1] == census.upper[1] == np.mean(y == "yes")
     table = share_table(Sigmoid(), X, np.arange(500) >= 100, sample=(np.arange(60), y[:60]))

@@ -119,6 +119,15 @@ def test_the_report_names_no_folder_and_no_key_of_few_rows():
     assert all(text in page for text in ("Atlantis", "town3", "posts.csv", "a.csv", "r.html", "towns.csv", "many"))
 
 
+@pytest.mark.filterwarnings("ignore::llpfast.bags.JoinWarning")
+def test_the_report_names_no_contact_however_many_rows_have_it():
+    names = ["ann@example.org", "+44 20 7946 0958", "(555) 014-2368", "39049000110", "town1", "town2"]
+    keys, shares = np.repeat([*names, "bob@example.org"], 40), dict(zip(names, np.linspace(0.1, 0.9, 6), strict=True))
+    result = validate(LabelRegularization(), np.arange(280.0)[:, None], Bags.from_groups(keys, shares))
+    page = render_report(result)
+    assert "39049000110" in page and not re.search("example|7946|014-2368", page)
+
+
 def test_plots_of_shares_show_their_intervals(result):
     figure = pytest.importorskip("matplotlib.figure").Figure()
     first, second = figure.subplots(2)

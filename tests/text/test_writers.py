@@ -85,7 +85,15 @@ def test_a_shared_opening_leaves_the_rest_of_a_long_post():
 
 
 @pytest.mark.parametrize(
-    "contact", ["jane.doe@mail.example.org", "+1 (555) 014-2368", "tel5550142368", "٥٥٥ ٠١٤ ٢٣٦٨", "JANE_9@example.org"]
+    "contact",
+    [
+        "jane.doe@mail.example.org",
+        "+1 (555) 014-2368",
+        "tel5550142368",
+        "٥٥٥ ٠١٤ ٢٣٦٨",
+        "JANE_9@example.org",
+        "@15550142368",
+    ],
 )
 def test_contacts_are_no_terms_whoever_writes_them(contact, n_threads):
     assert TextFeatures().fit([f"try {contact}", f"{contact} works", "in 2024", "by 2024"]).terms_ == ["2024"]

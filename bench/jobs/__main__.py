@@ -1,6 +1,7 @@
 """Time whole jobs beside rivals that have labels. Ratios are to the first job of each race. Linux only."""
 
 import argparse
+import compileall
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import llpfast
 from bench.data import add_data_option
 from bench.jobs.cases import CASES
 from bench.jobs.inputs import Inputs
@@ -36,6 +38,8 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(unknown)}")
+    # As pip does for the rivals. A checkout under PYTHONDONTWRITEBYTECODE would be compiled anew in every process.
+    compileall.compile_dir(Path(llpfast.__file__).parent, quiet=1)
     with TemporaryDirectory() as scratch:
         inputs = Inputs(args.data.resolve(), (args.folder or Path(scratch)).resolve())
         inputs.folder.mkdir(parents=True, exist_ok=True)

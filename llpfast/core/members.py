@@ -158,7 +158,7 @@ def arrange_members(membership: Any, all_rows: bool, n_threads: int | None = Non
 def members_in_place(membership: Any) -> Members:
     """The members of rows that keep their order, for a model without parameters by bag. `membership` is CSR."""
     (n_rows, n_bags), n_pairs, counts = membership.shape, membership.nnz, _count_bags(membership)
-    row_starts, bags = (np.ascontiguousarray(own, np.int32) for own in (membership.indptr, membership.indices))
+    row_starts, bags = (own.astype(np.int32) for own in (membership.indptr, membership.indices))
     band_rows, n_tables = _band_rows(n_rows), 0
     band_starts = np.append(row_starts[:n_rows:band_rows], row_starts[-1])
     pair_rows = None if (counts == 1).all() else np.repeat(np.arange(n_rows, dtype=np.int32) % band_rows, counts)

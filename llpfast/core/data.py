@@ -15,6 +15,7 @@ from llpfast.core.columns import ColumnMap
 from llpfast.core.matrix import Matrix, nonzero_rows, prepare_matrix
 from llpfast.core.members import Members, arrange_members
 from llpfast.core.solver import Iterate, Objective, minimize
+from llpfast.core.subspace import Workspace
 
 # `all_rows` is False for the rows in bags, True for all, or this for all but the rows of zeros.
 NONZERO_ROWS = 2
@@ -80,7 +81,9 @@ class Data(ABC):
 
     def solve(self, objective: Objective, start: np.ndarray, max_iter: int, tol: Any, n_threads: int | None) -> Iterate:
         """`minimize` an objective over these rows. Rows with checkpoints may know the result already."""
-        return minimize(objective, start, max_iter, tol, None, n_threads)
+        return minimize(
+            objective, start, max_iter, tol, None, n_threads, self.cache.setdefault("workspace", Workspace())
+        )
 
     def for_solver(self, fewer: bool) -> tuple["Data", ColumnMap]:
         """The same rows in the form that makes products quickest, and the map from its columns to X's.
@@ -120,9 +123,9 @@ class InMemory(Data):
 
     def for_solver(self, fewer: bool) -> tuple[Data, ColumnMap]:
         if ("columns", fewer) not in self.cache:
-            self.cache["columns", fewer] = self.block.X.for_solver(fewer)
-        X, columns = self.cache["columns", fewer]
-        return InMemory(replace(self.block, X=X), self.n_rows), columns
+            X, columns = self.block.X.for_solver(fewer)
+            self.cache["columns", fewer] = InMemory(replace(self.block, X=X), self.n_rows), columns
+        return self.cache["columns", fewer]
 
 
 def prepare(X: Any, membership: Any, all_rows: int = False, n_threads: int | None = None) -> Data:

@@ -13,7 +13,7 @@ from scipy import optimize
 from llpfast.core.checks import check_parameter_count
 from llpfast.core.kernels import kernels
 from llpfast.core.progress import task
-from llpfast.core.subspace import DIMENSION, MEMORY, Subspace
+from llpfast.core.subspace import DIMENSION, MEMORY, Subspace, Workspace
 from llpfast.core.threads import resolve_threads, serial_blas
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -46,12 +46,14 @@ class _Stalled(Exception):
 class _Run:
     """What SciPy calls. It accepts the point that it evaluated last, so only that one is remembered."""
 
-    def __init__(self, objective: Objective, start: np.ndarray, tol: Any, n_iter: int, n_threads: int) -> None:
+    def __init__(
+        self, objective: Objective, start: np.ndarray, tol: Any, n_iter: int, n_threads: int, workspace: Workspace
+    ) -> None:
         self.objective, self.dtype, self.n_iter, self.n_threads = objective, start.dtype, n_iter, n_threads
         self.tol, self.loosest, self.first_iter = tol, np.max(tol), n_iter
         self.offset = 0.0  # what `widen` changed in the value, which SciPy must not see
         self.best: Iterate
-        self.subspace = Subspace(start, n_threads) if len(start) > DIRECT_SIZE else None
+        self.subspace = Subspace(start, n_threads, workspace) if len(start) > DIRECT_SIZE else None
         self.origin = np.zeros(DIMENSION) if self.subspace else start.astype(np.float64)
         self._evaluate(self.origin)
         self.accept()
@@ -111,6 +113,7 @@ def minimize(
     tol: float | np.ndarray = 0.0,
     callback: Callable[[Iterate], Any] | None = None,
     n_threads: int | None = None,
+    workspace: Workspace | None = None,
 ) -> Iterate:
     """Minimise `objective(x) -> (value, gradient)`, and return the last iterate.
 
@@ -121,7 +124,7 @@ def minimize(
     float64 ones, so the search ends as close to the optimum.
     """
     check_parameter_count(len(start))
-    n_threads = resolve_threads(n_threads, 6 * len(start))
+    n_threads, lender = resolve_threads(n_threads, 6 * len(start)), workspace or Workspace()
     last, stopped = Iterate(start, np.nan, np.nan, 0), False
 
     def search(dtype: DTypeLike) -> None:
@@ -139,13 +142,15 @@ def minimize(
             if stopped or run.flat:
                 raise StopIteration
 
-        run = _Run(objective, np.ascontiguousarray(last.x, dtype), tol, last.n_iter, n_threads)
+        run = _Run(objective, np.ascontiguousarray(last.x, dtype), tol, last.n_iter, n_threads, lender)
         last = run.best
         if max_iter > last.n_iter and not run.flat:
             # SciPy's gradient test is not rotation-invariant, so `on_iterate` makes it instead.
             options = {"maxiter": max_iter - last.n_iter, "maxfun": np.inf, "maxcor": MEMORY, "ftol": 0, "gtol": 0}
             with suppress(_Stalled):
                 optimize.minimize(run, run.origin, jac=True, method="L-BFGS-B", callback=on_iterate, options=options)
+        if run.subspace:
+            lender.give_back(run.subspace.vectors)
 
     with serial_blas(), task("Minimising", max_iter) as step:
         if start.dtype == np.float32:

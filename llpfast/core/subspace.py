@@ -6,6 +6,7 @@ parameters there are. The long vectors are read twice per evaluation, in float32
 """
 
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,6 +17,25 @@ MEMORY = 10  # pairs that L-BFGS-B keeps; SciPy's default
 DIMENSION = 32  # room for the 2 MEMORY + 2 vectors that it needs, and for new gradients between compressions
 # A vector is stored as it comes unless making it orthogonal would magnify rounding by more than this.
 MAX_MAGNIFICATION = 3e4
+# A larger basis is freed at once, or it would add to the peak memory of the steps after the search.
+MAX_SPARE_BYTES = 2**27
+
+
+class Workspace:
+    """Lends a basis's storage to one search after another, since faulting in a fresh one costs a short fit 5%."""
+
+    def __init__(self) -> None:
+        self._spare: deque[np.ndarray] = deque(maxlen=1)
+
+    def take(self, size: int) -> np.ndarray:
+        with suppress(IndexError):
+            if (spare := self._spare.pop()).shape[1] == size:
+                return spare
+        return np.empty((DIMENSION, size), np.float32)
+
+    def give_back(self, vectors: np.ndarray) -> None:
+        if vectors.nbytes <= MAX_SPARE_BYTES:
+            self._spare.append(vectors)
 
 
 class Subspace:
@@ -24,9 +44,9 @@ class Subspace:
     `mixing @ vectors` has orthonormal rows, and the first `rank` rows of `axes` are their coordinates.
     """
 
-    def __init__(self, origin: np.ndarray, n_threads: int) -> None:
+    def __init__(self, origin: np.ndarray, n_threads: int, workspace: Workspace) -> None:
         self.n_threads = n_threads
-        self.vectors = np.empty((DIMENSION, len(origin)), np.float32)
+        self.vectors = workspace.take(len(origin))
         self.mixing = np.zeros((0, 0))
         self.axes = np.eye(DIMENSION)
         # Points are measured from the last iterate, so float32 rounds the step and not the position.

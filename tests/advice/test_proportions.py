@@ -60,6 +60,7 @@ REPEATED_KEYS = {
         "--key part+area": with_key(ADDED, "part", "new", "old"),
         "counts as --classes, with --sum": "--classes a,b",
     }),
+    "counts near 100": (table("area,ward,a,b\nAsh,x,70,25\nAsh,y,44,51\nOak,z,30,70\n"), f"{AB} --sum", {"--sum-over ward": AS_SAID}),
     "stated shares": (table(PARTS), f"{ADDED} --out-of 100", {"with --sum and without --out-of": f"{AB} --sum"}),
     "long shares": (table("area,ward,party,pct,n\nAsh,x,a,83,5\nAsh,x,b,17,1\nAsh,y,a,25,1\nAsh,y,b,75,3\nOak,z,a,30,3\nOak,z,b,70,7\n"), f"{AB} --pivot party,pct", {"counts as --pivot, with --sum": "--pivot party,n --sum"}),
 }  # fmt: skip

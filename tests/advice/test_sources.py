@@ -9,6 +9,8 @@ from tests.advice.cases import AS_SAID, CHECK, POSTS, TERMS, cases, follow
 BASE, BAG = "check p.csv --text text --user user", "--bag area --proportions t.csv"
 TWICE = {"p.csv": POSTS + "u1,Ash,East,again\n"}
 LABELS = {"l.csv": "user,label\nu1,a\nu2,b\n"}
+
+
 KEYWORDS = {"k.csv": "phrase,label\none,a\ntwo,b\n"}
 FOLLOWS = {"f.csv": "user,account\nu1,Ash\nu2,Oak\n"}
 CENTRES = "area,lat,lon\nAsh,45,-93\nOak,30,-97\n"
@@ -58,7 +60,6 @@ FLAGS = {
 CENTERS = {
     "centres' key": (POINTS | {"c.csv": CENTRES.replace("area", "town")}, PLACES, {"as --centers-key": "--centers-key town"}),
     "nameless centre": (POINTS | {"c.csv": CENTRES + ",10,10\n"}, PLACES, {"Give each centre a key": {"c.csv": CENTRES + "Elm,10,10\n"}, "remove the row": POINTS}),
-    "centre with no place": (POINTS | {"c.csv": CENTRES + "Elm,,\n"}, PLACES, {"Drop them": POINTS}),
     "no latitude": (POINTS | {"c.csv": CENTRES.replace("lat", "y")}, PLACES, {"Name one of its columns 'latitude'": {"c.csv": CENTRES.replace("lat", "latitude")}}),
     "longitude first": (POINTS, PLACES.replace("lat,lon", "lon,lat"), {"Latitude comes first": PLACES}),
     "swapped, in range": (NEAR_ZERO, PLACES.replace("lat,lon", "lon,lat"), {"latitude comes first": PLACES}),
@@ -74,6 +75,7 @@ KNOWN = {
     "labels of people": (LABELS, f"check p.csv --text text {BAG} --labels l.csv", {"a fit with --user": ("--user user", labelled)}),
     "no column of labels": ({"l.csv": "user,pet\nu1,a\nu2,b\n"}, f"{CHECK} --labels l.csv", {"Name one of its columns 'label'": (LABELS, labelled)}),
     "two labels": ({"l.csv": LABELS["l.csv"] + "u1,b\n"}, f"{CHECK} --labels l.csv", {"Give each person one label": (LABELS, labelled)}),
+    "NA as a label": ({"p.csv": "text,y\none,a\ntwo,b\nthree,NA\n"}, "check p.csv --text text --label y", {"Empty those cells": ({"p.csv": "text,y\none,a\ntwo,b\nthree,\n"}, labelled), "rename the class": ({"p.csv": "text,y\none,a\ntwo,b\nthree,N.Am.\n"}, has(labels={"a": 1, "b": 1, "N.Am.": 1}))}),
     "other labels": ({"l.csv": "user,label\nu1,a\nu2,unsure\n"}, f"{CHECK} --labels l.csv", {"Name them alike": (LABELS, labelled), "leave those labels empty": ({"l.csv": "user,label\nu1,a\nu2,\n"}, one_label)}),
     "other keywords": ({"k.csv": "phrase,label\none,x\ntwo,y\n"}, f"{CHECK} --keywords k.csv", {"Name them alike": (KEYWORDS, with_keywords), "--classes renames": ("--classes x=a,y=b", with_keywords)}),
     "keyword of no class": ({"k.csv": "phrase,label\none,a\ntwo,\n"}, f"{CHECK} --keywords k.csv", {"Give each row a label": (KEYWORDS, with_keywords), "remove the row": ({"k.csv": "phrase,label\none,a\n"}, has(keywords={"count": 1, "unmatched": []}))}),
@@ -137,6 +139,7 @@ BIRTHS = {
     }),
     "other sex": (SAM | births([1990], "W"), SEXES, {"must be F or M": SAM}),
     "negative survivors": (SAM | life(first="-1"), SEXES, {"a number from 0": SAM}),
+    "an age twice": (SAM | life([*range(101), 7]), SEXES, {"Remove the row": SAM}),
     "some ages": (SAM | life(range(0, 101, 5)), SEXES, {"at every age from 0": SAM}),
     "too young": (SAM, SEXES.replace("2020", "2000"), {"Check --year": "--year 2020", "and --min-age": "--min-age 5"}),
     "falling ages": (SAM | EVERY_YEAR, f"{SEXES} --ages 10", {"--ages must rise from above --min-age 13": ("--ages 25", young)}),

@@ -141,3 +141,34 @@ def test_labels_in_the_posts(run):
 )
 def test_mistakes_name_their_cause(run, flags, message):
     assert message in run(f"{START} {flags}", code=2).err
+
+
+def test_further_tables_as_people_have_them(shell):
+    files = {
+        "p.csv": "user,lat,lon,name,text\naB3x,45,-93,Sam,one\nu2,30,-97,Sam,two\n",
+        "t.csv": "k,a,b\nAsh,60,40\nOak,30,70\n",
+        "c.txt": "k\tINTPTLAT\tINTPTLONG\nAsh\t45\t-93\nOak\t30\t-97\nElm\t\t\n",
+        "f.jsonl": '{"user": "aB3x", "follows": ["Ash", "Oak"]}\n{"user": "u2", "follows": ["Oak"]}\n',
+        "l.csv": "user,label\naB3x,a\nAb3X,b\nu2,b\n",
+        "b.csv": "name,sex,year,n\nSam,F,1990,10\nSam,M,1990,30\nAbe,F,1990,<5\n",
+        "life.csv": "birth_year,sex,age,lx\n" + "".join(f"1990,{s},{x},100\n" for s in "FM" for x in range(101)),
+    }
+    for name, content in files.items():
+        Path(name).write_text(content)
+
+    def check(flags, note):
+        summary = shell(f"check p.csv --text text --user user {flags} --json").json
+        assert note in " ".join(summary["notes"])
+        return summary["sources"][0] if summary["sources"] else summary
+
+    assert check("--place lat,lon --centers c.txt --proportions t.csv", "no coordinates: 1")["bags"] == 2
+    assert check("--follows f.jsonl --proportions t.csv", "")["bag_sizes"] == {"min": 1, "median": 1.5, "max": 2}
+    assert check("--labels l.csv", "were left out: 1")["labels"] == {"a": 1, "b": 1}
+    births = check("--first-name name --births b.csv --life-table life.csv --year 2020", "no count: 1")
+    assert births["shares"]["F"]["mean"] == pytest.approx(0.25)
+
+
+def test_a_kept_column_is_copied_even_if_it_looks_rounded(run):
+    Path("n.csv").write_text("user,text,price\nu1,my kitten,2.5E+06\n")
+    run("predict model.llp n.csv --keep price -o o.csv")
+    assert "2.5E+06" in Path("o.csv").read_text()

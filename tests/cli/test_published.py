@@ -106,7 +106,7 @@ READ = {
     "field that one file lacks": (
         {"p/_a_.jsonl": jsonl(*tweets(lambda t: t | {"place": {"name": t["area"]}})), "p/b.jsonl": jsonl(*tweets(place=None)), "p/c.jsonl": jsonl(*tweets())},
         "check p --text text --no-user --bag place.name --proportions t.csv",
-        [],
+        ["b.jsonl has rows without the field"],
     ),
     "mastodon": (
         {"p.jsonl": jsonl(*tweets(lambda t: {"content": f"<p>{t['text'].replace('#', '<a>#<span>')}</span></a></p>"}))},

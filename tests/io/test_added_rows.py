@@ -77,7 +77,6 @@ def test_a_total_stands_for_parts_that_overlap(read):
         ("rok", [2016, 2020]),
         ("date", ["2016-11-08", "2020-11-03"]),
         ("REF", ["2020-01", "2021-01"]),
-        ("tura", [1, 2]),
         ("race", ["President", "Sheriff"]),
     ],
 )
@@ -94,7 +93,16 @@ def test_namesakes_are_told_by_the_shape_of_their_column(read):
         read(table, classes="R,D")
 
 
-@pytest.mark.parametrize(("name", "values"), [("ward", [1, 2]), ("band", ["young", "old"]), ("others", [1, 2])])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("station", [1, 2]),
+        ("election_day", [66, 7]),
+        ("reporting_unit", ["x", "y"]),
+        ("band", ["young", "old"]),
+        ("others", [1, 2]),
+    ],
+)
 def test_parts_that_every_key_has_are_added_and_named(read, name, values):
     table = pd.DataFrame({"k": list("aabb"), name: values * 2, "R": [5, 1, 1, 2], "D": [1, 3, 3, 4]})
     with pytest.warns(InputWarning, match=f"differ in '{name}'"):
@@ -125,3 +133,40 @@ def test_a_repeated_key_stops_only_the_run_that_needs_it(shell, tmp_path):
     for posts in ("1,one\nNA,two\n", "NA,two\n"):
         (tmp_path / "p.csv").write_text(f"k,text\n{posts}")
         assert shell(check, 2).err.startswith("llpfast: error: t.csv, line 5 repeats the key 'NA'")
+
+
+RESPONDENTS = "k,id,party,n,all\n" + "".join(f"a,{i},{party},1,1\n" for i, party in enumerate("RRDRD"))
+SITES = "k,site,party,n,all\na,x,R,300,1000\na,y,R,900,1000\n"
+CHANNELS = "k,channel,n,all\na,x,20,50\na,y,10,50\nb,x,30,70\nb,y,12,70\nc,x,50,90\nc,y,4,90\n"
+LONG_REST = {"pivot": ("party", "n"), "classes": "R,rest", "total": "all"}
+WIDE_REST = {"classes": "R=n,rest", "total": "all"}
+
+
+LONG = {"pivot": ("party", "n"), "classes": "R,D"}
+LOOK_ALIKES = {
+    "respondents": (RESPONDENTS, LONG_REST),
+    "respondents, wide": ("k,party,n,all\n" + "a,x,1,1\na,y,1,1\na,z,0,1\n" * 3 + "a,z,0,1\n", WIDE_REST),
+    "equal samples": (SITES, LONG_REST),
+    "equal samples, wide": (SITES, WIDE_REST),
+    "one total for all channels": (CHANNELS, WIDE_REST),
+    "a sum by chance": ("k,town,n,all\na,x,500,1000\na,y,1000,2500\na,z,1500,1500\n", WIDE_REST),
+    "a blank line": ("k,line,party,n\na,,R,5000\na,other,R,1000\na,,D,3800\na,more,D,200\n", LONG),
+    "a class of two names": ("k,party,n\na,CSU,6\na,D,4\nb,CDU,3\nb,D,2\nb,FW,2\n", LONG | {"classes": "R=CDU+CSU,D"}),
+}
+
+
+@pytest.mark.parametrize(("content", "options"), LOOK_ALIKES.values(), ids=LOOK_ALIKES)
+def test_rows_that_only_resemble_totals_or_gaps_all_count(read, content, options):
+    np.testing.assert_allclose(read(content, **options)["R"], 0.6)
+
+
+def test_a_class_with_no_row_is_zero_beside_its_usual_rivals(read):
+    content = "k,race,n,all\na,white,4,10\na,black,6,10\nb,white,9,9\n"
+    assert read(content, pivot=("race", "n"), classes="black,rest", total="all")["black"].tolist() == [0.6, 0]
+
+
+def test_a_column_that_only_a_later_file_has_is_not_lost(tmp_path):
+    (tmp_path / "1.csv").write_text("k,R,D\na,1,3\n")
+    (tmp_path / "2.csv").write_text("k,office,R,D\nb,President,1,3\nb,Senate,2,2\n")
+    with pytest.raises(ValueError, match="'office' shows them to be different things"):
+        read_proportions(tmp_path, key="k", classes="R,D", sum=True)

@@ -4,6 +4,7 @@ import json
 import uuid
 from itertools import count
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -428,3 +429,27 @@ def test_parquet_gives_the_same_rows_whoever_wrote_it(tmp_path):
     pq.write_table(table.cast(types).rename_columns(["KEY ", "Text"]), tmp_path / "types.parquet")
     for path in tmp_path.iterdir():
         assert read(path) == expected, path
+
+
+def test_an_open_document_spreadsheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = [
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in [["key", "text"], ROWS[1]]
+    ]
+    with ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="one">{"".join(rows)}</table:table>')
+    assert read(tmp_path / "a.ods") == [ROWS[1]]
+
+
+def test_the_headers_of_joined_files_are_no_rows(tmp_path):
+    assert read(write(tmp_path / "a.csv", CLEAN.encode("utf-8-sig") * 2)) == ROWS * 2
+    assert read(workbook(tmp_path / "a.xlsx", one=[["key", "text"], *ROWS] * 2)) == ROWS * 2
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16-le", "utf-16-be"])
+def test_plain_letters_and_control_characters_need_no_note(tmp_path, encoding):
+    reader, text = Reader(), "a long and plain text " * 9 + "\x1b[1m\x07"
+    assert read(write(tmp_path / "a.csv", f"key,text\na,{text}\n".encode(encoding)), reader=reader) == [["a", text]]
+    assert not reader.notes

@@ -56,6 +56,14 @@ def add_labelled(posts: Posts, labelled: Posts, path: object, reader: Reader) ->
         rows = find_users(labelled.users, posts.users, path, reader)
     else:
         rows = match_keys(labelled.users, posts.users).positions
+    if labelled.users is not None and posts.users is not None:
+        # Ids such as aB3x and Ab3X are two people, so a loose match yields to an exact one.
+        rivals = (rows >= 0) & pd.Index(rows).duplicated(keep=False) & ~labelled.users.isin(posts.users).to_numpy()
+        rows = np.where(rivals, -1, rows)
+        if (strangers := rivals if labelled.X is None else rows < 0).any():
+            fate = "left out" if labelled.X is None else "added as further people"
+            shown = examples(labelled.users[strangers].to_numpy())
+            reader.note(f"{path}: users who are not among the people, and were {fate}: {strangers.sum():,}.", shown)
     if labelled.X is not None and (new := np.flatnonzero(rows < 0)).size:
         rows[new] = len(posts) + np.arange(len(new))
         posts = posts.extended([labelled.take(new).like(posts)])
@@ -84,7 +92,12 @@ def read_keywords(paths: Paths, reader: Reader) -> pd.DataFrame:
 def distinct_classes(labels: pd.Series) -> list[str]:
     """The classes that labels name, each as it is most often spelled."""
     spellings = labels[labels != ""].value_counts().index
-    return sorted(spellings[~normalize_keys(spellings).duplicated()])
+    classes = sorted(spellings[~normalize_keys(spellings).duplicated()])
+    if len(classes) > 2 and (missing := [name for name in classes if name.lower() in ("na", "n/a", "nan", "null")]):
+        raise ValueError(
+            f"The label {missing[0]!r} may mean that there is none. Empty those cells, or rename the class."
+        )
+    return classes
 
 
 def as_classes(

@@ -84,7 +84,7 @@ def predict(
     check_output(output, [model, *find_files(posts)])
     estimator, wanted = load_for(model, posts, reader, **columns)
     classes = [str(name) for name in estimator.classes_]
-    wanted = replace(wanted, keys=[name for name in keep if name != wanted.user])
+    wanted = replace(wanted, keys=[name for name in keep if name != wanted.user], copied=True)
     added = (
         ["n_posts"] * bool(wanted.user),
         ["prediction", *(f"p_{name}" for name in classes), *["explanation"] * bool(explain)],

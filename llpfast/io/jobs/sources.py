@@ -128,6 +128,10 @@ class Places(Source):
                 f"{table.path} has no column {key!r} to match the proportions by. Pass one of "
                 f"{listing(table.columns)} as `centers_key`."
             )
+        if (gaps := np.isnan(read_degrees(table, coordinates)).any(axis=0)).any():
+            first = table.where(gaps.argmax())
+            reader.note(f"Centres left out for having no coordinates: {gaps.sum():,}, the first at {first}.")
+            table = table.filter(~gaps)
         keys = table.ids(key)
         table.reject(keys == "", parts[0], "names no place. Give each centre a key, or remove the row.")
         centers = pd.DataFrame(np.column_stack(read_degrees(table, coordinates)), keys, list(COLUMN_NAMES))
@@ -160,7 +164,7 @@ class Follows(Source):
         user = head.first_of(user_names, "the user")
         others = [name for name in head.columns if name and name != user]
         account = others[0] if len(others) == 1 else head.first_of(account_names, "the followed account")
-        batches = reader.batches(self.path, [user, account])
+        batches = (table.exploded(account) for table in reader.batches(self.path, [user, account]))
         pairs = pd.concat([pd.DataFrame({0: table.ids(user), 1: table.ids(account)}) for table in batches])
         rows = find_users(pairs[0], posts.users, head.path, reader)
         follows = as_series(lists_by_row(pa.table({"": pairs[1][rows >= 0]})[0], rows[rows >= 0], len(posts)))

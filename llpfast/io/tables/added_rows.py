@@ -23,8 +23,8 @@ class AddedRows:
     where: Mapping[str, Any]
     use_counts: str
 
-    def refused(self, rows: np.ndarray, shares: Sequence[str], note: Note) -> dict[str, str]:
-        """The keys whose `rows` may not be added, and why. `shares` are columns that hold no counts."""
+    def refused(self, rows: np.ndarray, shares: Sequence[str], sure: bool, note: Note) -> dict[str, str]:
+        """The keys whose `rows` may not be added, and why. The columns `shares` are no counts, or seem not to be."""
         rows, table = np.flatnonzero(rows), self.labels.table
         first, keys = rows[first_rows(self.labels.groups[rows])], table.ids(self.labels.key)
         repeats = first < rows
@@ -53,6 +53,8 @@ class AddedRows:
                 f"{start}. {listing(shares)} are percentages or shares, which cannot be added: small places would "
                 f"weigh as much as large ones. {pick}{'' if apart else f' Or {self.use_counts}'}"
             )
+            if varying and not (sure or apart):
+                problem += f" If these are counts, pass `sum_over={list(differs or varying)[:1]!r}`."
         elif apart:
             values = table.text(apart[0]).take([first[at], rows[at]]).tolist()
             problem = (

@@ -9,6 +9,7 @@ import pandas as pd
 
 from llpfast.bags import age_shares, read_ssa_names, sex_shares
 from llpfast.io.tables.atomic import PathLike
+from llpfast.io.tables.class_columns import read_amounts
 from llpfast.io.tables.columns import words
 from llpfast.io.tables.files import Paths, as_list, find_files, split_part
 from llpfast.io.tables.proportions import Shares
@@ -86,7 +87,16 @@ def _read_by_sex(reader: Reader, paths: Paths, columns: dict[str, list[str]]) ->
             table.reject(frame["sex"].isna(), "sex", "must be F or M.")
         for own, others in columns.items():
             name = table.first_of([own, *others], own)
-            frame[own] = values = table.text(name) if own == "name" else table.numbers(name, counts=[name])
-            table.reject(own != "name" and ~(values >= 0), name, "must be a number from 0.")
+            frame[own] = values = table.text(name) if own == "name" else read_amounts(table, name, [name])
+            table.reject(own not in ("name", "n") and ~(values >= 0), name, "must be a number from 0.")
+        if "n" not in frame:
+            table.reject(
+                frame.duplicated(["sex", "birth_year", "age"]), name, "repeats a sex, year and age. Remove the row."
+            )
+        elif (gaps := ~(frame["n"] >= 0)).any():
+            reader.note(
+                f"Rows left out for having no count: {gaps.sum():,}, the first at {table.where(gaps.argmax())}."
+            )
+            frame = frame[~gaps]
         frames.append(frame)
     return pd.concat(frames, ignore_index=True)

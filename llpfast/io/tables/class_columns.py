@@ -22,6 +22,8 @@ MEASURE_NAME = re.compile(r"\b(mean|median|avg|average|log|ln|prices?|wages?|sal
 NO_MEANS = "Numeric targets, such as mean prices or wages, are not supported: count how many fall in each band."
 # What the rows of shares, percentages and rates sum to.
 WHOLES = (1, 100, 1000, 100_000)
+# From so many rows on, the numbers' spread says what they are.
+MANY_ROWS = 10
 # Ends the heading of pivoted numbers that had percent signs.
 SIGNS = "\0%"
 Classes = str | Mapping[str, str | None]
@@ -132,14 +134,13 @@ class ClassColumns:
         if not out_of:
             out_of = self._unit_of_lone_shares(note) if self.rest else np.inf
         if np.isinf(out_of) and self.numbers.max(axis=None) <= 100:
+            signs = any(map(self._has_percent_signs, self.numbers))
             named = all(SHARE_NAME.search(self.titles[name]) or self._has_percent_signs(name) for name in self.numbers)
             fractions = (self.numbers % 1 != 0).any(axis=None)
-            # Counts are whole, and their sums would differ more.
-            named |= bool(fractions and (self.numbers.sum(axis=1) >= 85).mean() >= 0.9)
-            below_one = fractions and self.numbers.max(axis=None) <= 1
-            out_of = (
-                1 if below_one and not any(map(self._has_percent_signs, self.numbers)) else 100 if named else np.inf
-            )
+            if fractions and self.numbers.max(axis=None) <= 1 and not signs:
+                out_of = 1
+            elif named or (fractions and self._overlap_unnamed(note)):
+                out_of = 100
         return np.full(len(self.numbers), float(out_of))
 
     def excess(self, stated: np.ndarray, wholes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -169,6 +170,16 @@ class ClassColumns:
             f"{start}, which leaves no rest for {self.rest!r}. {advice} The table has {listing(self.table.columns)}."
         )
 
+    def _overlap_unnamed(self, note: Note) -> bool:
+        """Whether numbers that nothing calls percentages are overlapping ones. Counts' sums would vary more."""
+        sums = self.numbers.sum(axis=1)
+        if sums.between(85, 150).mean() < 0.9 or sums.max() <= 100 * (1 + self._slack()):
+            return False
+        if len(sums) < MANY_ROWS:
+            names = listing(list(self.numbers))
+            note(f"{self.table.path}: {names} were read as counts. If they are percentages, the classes overlap.")
+        return len(sums) >= MANY_ROWS
+
     def _unit_of_lone_shares(self, note: Note) -> float:
         stated, names = self.numbers.sum(axis=1).to_numpy(), list(self.numbers)
         heading, start = " ".join(self.titles.values()), f"{self.table.path}: {listing(names)}"
@@ -190,19 +201,21 @@ class ClassColumns:
             note(f"{start} was read as percentages. {NO_MEANS}")
         return 100 if percent else 1
 
-    def are_shares(self) -> bool:
-        """Whether the numbers are shares, percentages or rates, and not counts."""
+    def are_shares(self, by_values: bool) -> bool:
+        """Whether the numbers are called shares, percentages or rates; or else, `by_values`, look like them."""
         if self.rest is not None:
             return self.totals is None
         sums = self.numbers.sum(axis=1)
+        if any(map(self._has_percent_signs, self.numbers)):
+            return True
+        if sums.max() <= 102 and any(map(SHARE_NAME.search, self.titles.values())):
+            return True
+        fractions = sums.max() <= 102 and (self.numbers % 1 != 0).any(axis=None)
+        if not by_values or (sums.max() == 1 and not fractions):  # one row per respondent, with a 1 under their class
+            return False
         # Classes that leave out minor parties fall a little short of the whole.
         near_whole = any(sums.between(0.85 * whole, 1.02 * whole).mean() >= 0.9 for whole in WHOLES[:2])
-        fractions = sums.max() <= 102 and (self.numbers % 1 != 0).any(axis=None)
-        named = sums.max() <= 102 and any(map(SHARE_NAME.search, self.titles.values()))
-        if sums.max() == 1 and not fractions and not named:
-            return False  # one row per respondent, with a 1 under their class
-        rates = any(self._sum_to(whole).all() for whole in WHOLES)
-        return bool(near_whole or fractions or named or rates or any(map(self._has_percent_signs, self.numbers)))
+        return bool(near_whole or fractions or any(self._sum_to(whole).all() for whole in WHOLES))
 
     def _has_percent_signs(self, column: str) -> bool:
         return self.titles[column].endswith(SIGNS) or bool(self.table.text(column).str.contains("[%％]").any())
@@ -231,7 +244,9 @@ class ClassColumns:
         named = [column for column in self.numbers if TOTAL_NAME.search(column)]
         for column, values in self.numbers.items():
             others = sums - values
-            if len(values) < 3 or not others.any() or (values >= others * (1 - self._slack())).mean() < 0.99:
+            if not others.any() or (values >= others * (1 - self._slack())).mean() < 0.99:
+                continue
+            if len(values) < 3 and named != [column] and not (len(values) == 2 and (values == others).all()):
                 continue
             tracks_the_sum = self.numbers.shape[1] > 2 and (others >= 0.9 * values).mean() >= 0.9
             if named == [column] or tracks_the_sum:
@@ -251,7 +266,12 @@ class ClassColumns:
         ]
         if self.totals is not None and np.median(self.totals) > 102:
             named = [c for c in self.numbers if largest[c] <= 100 and SHARE_NAME.search(self.titles[c])]
-            if doubtful := named or (shares if not (self.totals % 1).any() else []):
+            # A count grows with its total.
+            many = len(self.totals) >= MANY_ROWS and np.ptp(self.totals) > 0
+            unrelated = [
+                c for c in shares if largest[c] <= 1 or (many and self.numbers[c].corr(pd.Series(self.totals)) < 0.5)
+            ]
+            if doubtful := named or unrelated:
                 raise ValueError(
                     f"{self.table.path}: {doubtful[0]!r} holds shares or percentages, which are no part of a count. "
                     "Leave out `total`, or give `classes` a column of counts."

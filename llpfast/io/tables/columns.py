@@ -94,13 +94,12 @@ def _stacked(rows: Sequence[Sequence[str]]) -> tuple[list[str], int]:
     names, depth = [cell.strip() for cell in rows[0]], 1
     for row in rows[1:]:
         pairs = list(zip_longest(names, map(str.strip, row), fillvalue=""))
-        # A title has one cell, and a row of data has its first.
-        if not (
-            any(names[1:])
-            and names[0]
-            and pairs[0][1] in ("", names[0])
-            and any(label and not name for name, label in pairs)
-        ):
+        blanks = [i for i, (name, label) in enumerate(pairs) if label and not name]
+        # Blanks after the last name may come from a trailing separator, and a row of data fills other columns too.
+        others = [
+            i for i, (name, label) in enumerate(pairs) if name and label not in ("", name) and i + 1 not in blanks
+        ]
+        if not (blanks and names[0] and pairs[0][1] in ("", names[0]) and (any(names[blanks[0] :]) or not others)):
             break
         spans: Iterable[str] = accumulate([name for name, _ in pairs], lambda left, name: name or left)
         names = [

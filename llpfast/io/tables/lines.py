@@ -16,10 +16,10 @@ from llpfast.io.tables.request import Request
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 400_000_000
 # A few accented letters cannot tell one single-byte code page from another, so only one is offered.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 ENCODING_SAMPLE = 16 << 20
 # The sample ends with the first line that is not ASCII: one cut character further on would rule out UTF-8.
-TELLING = re.compile(rb"[\0-\x7f]*+[^\r\n]*+[\r\n]?")
+TELLING = re.compile(rb"[\x01-\x7f]*+.[^\r\n]*+[\r\n]?|", re.DOTALL)
 JSON_START = re.compile(rb'\s*(\[\s*)?[\[{]\s*"')
 
 
@@ -84,10 +84,12 @@ def _encoding_of(start: bytes, request: Request) -> str:
         request.note(
             f"{request.path} is not UTF-8 and was read as Windows-1252. If that is wrong, name its `encoding`."
         )
-    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+    return found["encoding"] or "utf-8"
 
 
 def _validated(block: bytes, line: int, request: Request) -> bytes:
+    if codecs.BOM_UTF8[:1] in block:  # files that were joined have a byte-order mark each
+        block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     try:
         pa.scalar(block, pa.large_binary()).cast(pa.large_string())
     except pa.ArrowInvalid:

@@ -8,16 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from llpfast.bags.keys import examples, normalize_keys
+from llpfast.io.tables.columns import fold
 from llpfast.io.tables.files import Note
-from llpfast.io.tables.row_labels import CHOICE, MODE, RowLabels, group_codes
+from llpfast.io.tables.row_labels import CHOICE, MODE, RowLabels
 from llpfast.io.tables.table import Table
-from llpfast.io.tables.totals import TOTAL_ROW
+from llpfast.io.tables.totals import TOTAL_ROW, stated_totals
 
-# A place that lacks a class may have it under another name, if the unused names hold this much more of its count
-# than is usual.
+# A key that lacks a class may have it under another name, if those names hold this much more of its count than usual.
 MISFILED = 0.1
-# A key bears such places up to this share of its count.
-BEARABLE = 0.01
+CATCH_ALL = r"(?i)others?|"
 
 
 def classes_in(table: Table, column: str) -> pd.Series:
@@ -28,69 +27,53 @@ def classes_in(table: Table, column: str) -> pd.Series:
 
 
 def pivoted(
-    rows: pd.DataFrame, keep: np.ndarray, labels: RowLabels, used: Sequence[str], total: str | None, note: Note
+    rows: pd.DataFrame, keep: np.ndarray, labels: RowLabels, classes: Sequence[list[str]], total: str | None, note: Note
 ) -> Table:
     """One row for each key. `rows` has each of the table's rows' code, key, class, count and perhaps total."""
-    codes, table, key = rows["code"].to_numpy(), labels.table.filter(keep), labels.key
-    rows = rows.assign(place=labels.places(codes, CHOICE, MODE), part=labels.sets(codes, labels.named(CHOICE, MODE)))
-    rows = rows[keep].assign(code=pd.factorize(codes[keep])[0]).reset_index(drop=True)
+    used, table = [name for own in classes for name in own], labels.table.filter(keep)
+    rows = rows.assign(used=rows["class"].isin(used), place=labels.places(rows["code"].to_numpy(), CHOICE, MODE))
+    rows["count"] = rows["count"].mask(~rows["used"] & rows["class"].str.fullmatch(TOTAL_ROW).to_numpy(bool))
+    totals = {total: stated_totals(labels, rows, keep, note)} if total else {}
+    rows = rows[keep]
     firsts = ~rows["code"].duplicated().to_numpy()
-    keys, is_used = rows["key"][firsts].to_numpy(), rows["class"].isin(used)
-    cells = rows[is_used].groupby(["code", "class"])["count"]
-    sums = cells.sum().where(cells.count() == cells.size()).unstack(fill_value=-np.inf)
-    sums = sums.reindex(index=range(len(keys)), columns=list(used), fill_value=-np.inf).astype(float)
-    absent = np.isneginf(sums.to_numpy())
-
-    rows["other"] = rows["count"].where(~is_used & ~rows["class"].str.fullmatch(TOTAL_ROW), 0).fillna(0)
-    rows["all"] = rows["other"] + rows["count"].where(is_used, 0).fillna(0)
-    counts, doubtful = np.bincount(rows["code"], rows["all"]), np.zeros(len(keys), bool)
-    for name in used:
-        misfiled = _misfiled(rows, name, "code") | _misfiled(rows, name, "place")
-        left = np.bincount(rows["code"], rows["other"] * misfiled) > BEARABLE * counts.clip(0)
-        if left.any():
-            under = (
-                rows[misfiled & left[rows["code"]] & (rows["other"] > 0)].sort_values("other")["class"][::-1].unique()
-            )
-            note(
-                f"{table.path}: keys left out for a place with no {name!r} row, but much under {examples(under)}: "
-                f"{left.sum():,} ({examples(keys[left])}). If that is the same class, write "
-                f"'{name}+{under[0]}' for {name!r} in `classes`."
-            )
-        doubtful |= left
-    for name, lacks in zip(used, absent.T, strict=True):
-        if (zero := lacks & ~doubtful & (counts > 0)).any():
-            note(
-                f"{table.path}: keys with no {name!r} row, taken to have none: {zero.sum():,} ({examples(keys[zero])})."
-            )
-    columns = {key: pa.array(rows["key"][firsts])}
-    if total:
-        columns[total] = _totals(rows, is_used)
-    values = np.where(absent, 0, sums).T
-    data = pa.table([*columns.values(), *values], names=[*columns, *used])
-    return replace(table.filter(firsts), data=data).filter(~doubtful)
+    codes = rows["code"][firsts]
+    cells = rows[rows["used"]].groupby(["code", "class"])["count"]
+    sums = cells.sum().where(cells.count() == cells.size()).unstack(fill_value=0)
+    sums = sums.reindex(index=codes, columns=used, fill_value=0).astype(float)
+    doubtful = [code for own in filter(None, classes) for code in _lacking(rows, own, table.path, note)]
+    columns = [pa.array(rows["key"][firsts]), *(own[codes].to_numpy() for own in totals.values()), *sums.to_numpy().T]
+    data = pa.table(columns, names=[labels.key, *totals, *used])
+    return replace(table.filter(firsts), data=data).filter(~codes.isin(doubtful))
 
 
-def _misfiled(rows: pd.DataFrame, name: str, by: str) -> np.ndarray:
-    """Mark the rows of the keys or places that lack a class, and have unusually much under unused names."""
-    rows = rows.assign(has=(rows["class"] == name).astype(bool).groupby(rows[by]).transform("any"))
-    if by == "place":  # a rival that often stands beside the class is unopposed there, and no other name for it
-        rows["other"] *= rows.groupby("class")["has"].transform("mean") < 0.25
-    sums = rows.groupby(by)[["other", "all", "has"]].sum()
-    share, has = sums["other"] / sums["all"].clip(1e-12), sums["has"] > 0
+def _lacking(rows: pd.DataFrame, names: list[str], path: object, note: Note) -> np.ndarray:
+    """Note the keys and places that have no row for a class. Return the keys that may have it under another name."""
+    name, is_class = "+".join(names), rows["class"].isin(names)
+    in_key, in_place = (is_class.groupby(rows[by]).transform("any") for by in ("code", "place"))
+    if in_place.all():
+        return np.array([], int)
+    counts, others = rows["count"].fillna(0).clip(0), pd.Index(rows["class"][~rows["used"]].unique())
+    # A name that often stands beside the class is a rival, and no other name for it.
+    rare = (in_key.groupby(rows["class"]).transform("mean") < 0.25) | rows["class"].str.fullmatch(CATCH_ALL).to_numpy(
+        bool
+    )
+    suspect = (counts > 0) & ~rows["used"]
+    sums = pd.DataFrame({"rare": counts * (rare & suspect), "all": counts}).groupby(rows["code"]).transform("sum")
+    share = sums["rare"] / sums["all"].clip(1e-12)
+    misfiled = ~in_key & rare & suspect & (share > MISFILED + share[in_key].median())
+    alike = [other for other in others if any(fold(other).startswith(fold(own)[:3]) for own in names)]
+    misfiled |= ~in_place & suspect & rows["class"].isin(alike) & ~in_place.groupby(rows["class"]).transform("any")
+    left = rows["code"].isin(rows["code"][misfiled])
+    if left.any():
+        under, keys = counts[misfiled].groupby(rows["class"]).sum().nlargest().index, rows["key"][left].unique()
+        note(
+            f"{path}: keys left out for having no {name!r} row in some place, but much under {examples(under)}: "
+            f"{len(keys):,} ({examples(keys)}). If that is the same class, write '{name}+{under[0]}' for {name!r} "
+            "in `classes`."
+        )
     # Where most places lack the class, they are no places: some label follows the class.
-    if not has.any() or (by == "place" and has.mean() < 0.6):
-        return np.zeros(len(rows), bool)
-    return (~has & (share > MISFILED + share[has].median()))[rows[by]].to_numpy()
-
-
-def _totals(rows: pd.DataFrame, is_used: pd.Series) -> np.ndarray:
-    """Each key's total. One that rows repeat counts once, unless their counts show that several places have it."""
-    rows = rows.assign(count=rows["count"].mask(rows["class"].str.fullmatch(TOTAL_ROW).to_numpy(bool)))
-    rows["same"] = group_codes(rows["code"].to_numpy(), rows["total"].to_numpy())
-    same = rows.groupby("same").agg({"code": "first", "total": "first", "count": "sum"})
-    own = rows[is_used]
-    alike, apart = own.groupby(["same", "class", "part"]).size(), own.groupby(["same", "class"])["place"].nunique()
-    most = np.maximum(alike.groupby("same").max(), apart.groupby("same").max()).reindex(same.index, fill_value=1)
-    # Counts may fall short of the total by minor parties, or pass it by spoilt ballots.
-    places = np.floor(same["count"] / same["total"] + 0.7).fillna(1).clip(1, most)
-    return (same["total"] * places).groupby(same["code"]).sum(min_count=1).to_numpy()
+    lacks = ~left & (sums["all"] > 0) & ~(in_place if in_place.mean() >= 0.8 else in_key)
+    for what, own in (("keys with", lacks & ~in_key), ("keys with a place that has", lacks & in_key)):
+        if len(keys := rows["key"][own].unique()):
+            note(f"{path}: {what} no {name!r} row, taken to have none: {len(keys):,} ({examples(keys)}).")
+    return rows["code"][left].unique()

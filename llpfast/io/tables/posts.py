@@ -59,6 +59,8 @@ class Columns:
         Other names for the columns of `X`, text first.
     per : str, optional
         One of `keys`. A person then has a row for each value of it, with the posts that have that value.
+    copied : bool
+        The `keys` identify nothing, so they may look like rounded ids.
     """
 
     text: str | None = None
@@ -70,6 +72,7 @@ class Columns:
     markup: bool = True
     called: Sequence[str] = ()
     per: str | None = None
+    copied: bool = False
 
     def __post_init__(self) -> None:
         for name in ("features", "keys"):
@@ -251,7 +254,7 @@ def _typed_batches(paths: Paths, columns: Columns, reader: Reader) -> Iterator[p
             typed["user"] = pa.array(users)
         if not len(table):
             continue
-        typed |= {f"key {name}": pa.array(table.ids(name)) for name in columns.keys}
+        typed |= {f"key {name}": pa.array(table.ids(name, check=not columns.copied)) for name in columns.keys}
         for pair in columns.places:
             typed |= {f"number {name}": values for name, values in zip(pair, read_degrees(table, pair), strict=True)}
         typed |= {f"X {name}": read_as(table, name, columns.kinds[name]) for name in columns.features}

@@ -26,7 +26,7 @@ from llpfast.io.tables.pivot import classes_in, pivoted
 from llpfast.io.tables.reader import Reader
 from llpfast.io.tables.row_labels import CHOICE, RowLabels, group_codes
 from llpfast.io.tables.table import Table
-from llpfast.io.tables.totals import counted_twice, repeated_totals
+from llpfast.io.tables.totals import counted_twice, stated_totals
 
 # Merged cells leave at least this share of the rows without a key.
 MERGED = 0.25
@@ -168,14 +168,18 @@ class Proportions:
             raise ValueError(f"`pivot` takes the column of classes first, but {named!r} has {len(names):,} values.")
         else:
             classes = {name: [name] for name in rows["class"][rows["count"].notna()].unique()}
-        used = [name for own in classes.values() for name in own]
-        used += [names[find_column(names, str(self.total), table.path)]] if total_class else []
+        wanted = [*classes.values(), [names[find_column(names, str(self.total), table.path)]] if total_class else []]
+        used = [name for own in wanted for name in own]
         counts, signs = rows["count"].to_numpy(), table.text(counted).str.contains("%").any()
         labels = self._labels(table, key, group_codes(rows["code"], rows["class"]), [named, counted])
         keep = ~counted_twice(labels, counts[:, None], note) if self._adds else np.ones(len(rows), bool)
-        shares = signs or (np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or np.nansum(counts % 1)))
+        shares = signs or (
+            np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or (np.nansum(counts % 1) and not self.sum_over))
+        )
         is_used = keep & rows["class"].isin(used).to_numpy()
-        refused = self._added(labels).refused(is_used, [counted] if shares else [], note)
+        refused = self._added(labels).refused(
+            is_used, [counted] if shares else [], bool(signs or SHARE_NAME.search(counted)), note
+        )
         keep &= ~rows["code"].isin(rows["code"][rows["key"].isin(refused)]).to_numpy()
         if self._adds and (gaps := keep & is_used & np.isnan(counts)).any():
             # Adding a place's other classes alone would tilt its key's shares.
@@ -194,7 +198,7 @@ class Proportions:
                     f"{table.path}: {counted!r} holds counts, so the rest needs `total`; or name its classes, as in "
                     f"other=A+B in `classes`. They are {listing(names)}."
                 )
-        wide = pivoted(rows, keep, labels, used, None if total_class else self.total, note)
+        wide = pivoted(rows, keep, labels, wanted, None if total_class else self.total, note)
         heading = f"{counted} {units_in(table)}" + SIGNS * bool(signs)
         return ClassColumns.read(wide, classes, self.total, not self.classes, heading), refused
 
@@ -228,17 +232,22 @@ class Proportions:
     ) -> Shares:
         table, numbers, keys = columns.table, columns.numbers, columns.table.ids(key)
         codes, wholes = _key_codes(keys, table, note), columns.wholes(self.out_of, note)
-        keep = np.ones(len(codes), bool)
+        keep, totals = np.ones(len(codes), bool), None
         if not self.total:
             columns.excess(numbers.sum(axis=1).to_numpy(), wholes, np.arange(len(codes)))
         if pd.Index(codes).has_duplicates:
             labels = self._labels(table, key, codes, list(numbers))
             keep = ~counted_twice(labels, numbers.to_numpy(), note) if self._adds else keep
-            shares = list(numbers) if self.out_of or columns.are_shares() else []
-            refused = self._added(labels).refused(keep, shares, note)
-            wholes = wholes * ~repeated_totals(labels, wholes, keep) if self.total else wholes
+            shares = list(numbers) if self.out_of or columns.are_shares(by_values=not self.sum_over) else []
+            refused = self._added(labels).refused(
+                keep, shares, bool(self.out_of or columns.are_shares(by_values=False)), note
+            )
+            if self.total:
+                rows = pd.DataFrame({"code": codes, "total": wholes, "count": numbers.sum(axis=1), "used": True})
+                totals = stated_totals(labels, rows, keep, note).to_numpy()
         firsts = np.unique(codes, return_index=True)[1]
-        sums, wholes = numbers[keep].groupby(codes[keep]).sum(), np.bincount(codes[keep], wholes[keep])
+        sums = numbers[keep].groupby(codes[keep]).sum()
+        wholes = np.bincount(codes[keep], wholes[keep]) if totals is None else totals
         stated = sums.sum(axis=1).to_numpy()
         left_out = np.isin(np.arange(len(firsts)), codes[keys.isin(refused)])
         over = columns.excess(stated * ~left_out, wholes, firsts)

@@ -20,7 +20,7 @@ from llpfast.io.tables.files import FOREIGN, Paths, as_list, find_files, format_
 from llpfast.io.tables.json_rows import read_json
 from llpfast.io.tables.lines import JSON_START, blocks_of_lines
 from llpfast.io.tables.request import Request
-from llpfast.io.tables.table import TEXT, Table, concat_tables
+from llpfast.io.tables.table import Table, concat_tables
 from llpfast.io.tables.typed import read_parquet, read_workbook
 
 READERS = {"delimited": read_delimited, "json": read_json, "parquet": read_parquet, "workbook": read_workbook}
@@ -82,17 +82,19 @@ class Reader:
             Columns to read where they exist.
         """
         unseen, n_rows = list(columns), 0
+        lacking: dict[str, Path] = {}
         for table in self._tables(paths, columns, optional, False, self.note):
             absent = [own for name in columns for own in columns_behind(table.columns, name) if own not in table]
             unseen = [name for name in unseen if set(absent) & set(columns_behind(table.columns, name))]
             n_rows += len(table)
             if columns[0] in absent or (unseen and n_rows > PATIENCE):
                 find_column(table.known, unseen[0] if unseen else columns[0], table.path)
-            for name in dict.fromkeys(absent):
-                table = replace(table, data=table.data.append_column(name, pa.nulls(len(table), TEXT)))
-            yield table
+            lacking |= {name: table.path for name in absent if name not in lacking}
+            yield table.with_columns(absent)
         if unseen:
             find_column(table.known, unseen[0], table.path)
+        for name, path in lacking.items():
+            self.note(f"{path} has rows without the field {name!r}. It is empty there.")
 
     def table(self, paths: Paths, expected: Sequence[str] = ()) -> Table:
         """Read every row and column. `expected` names tell the header from title rows."""

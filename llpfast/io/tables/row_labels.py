@@ -13,16 +13,16 @@ from llpfast.io.tables.table import Table
 
 # Words in a column's name. Rows that differ in the first kind count different things, or the same people twice.
 OTHER_THING = re.compile(
-    r"\b(office|contest|election|round|stage|year|yr|period|time|wave|level|sumlev|geotype|unit|uom|measure|indicator|"
+    r"\b(office|contest|election|round|stage|year|yr|period|time|wave|level|sumlev|geotype|^units?|uom|measure|indicator|"
     r"variable|series|scenario|cycle|tour|turno|cargo|stimme|annee|année|jahr|año|ano)\b"
 )
 WIDE_PLACE = re.compile(r"\b(state|st|statefp|province|country|nation|region|dep|department|land|canton)\b")
-PLACE = re.compile(rf"{WIDE_PLACE.pattern}|\b(county|district)\b")
-CODE = re.compile(r"\b(id|code|fips|geoid|zip|precinct|ward|age|sex|date|month)\b")
-AMOUNT = re.compile(r"\b(tot|total|votes?|count|n|pop|others?|pct|percent)\b")
+PLACE = re.compile(rf"{WIDE_PLACE.pattern}|\bcounty\b")
+CODE = re.compile(r"\b(id|code|fips|geoid|zip|district|precinct|ward|age|sex|date|month)\b")
+AMOUNT = re.compile(r"\b(tot|total|votes?|count|n|pop|day|others?|pct|percent)\b")
 # Rows that differ only in these share one total.
 CHOICE = re.compile(r"\b(candidate|party|choice|writein|write in)\b")
-MODE = re.compile(r"\b(mode|method|vote type)\b")
+MODE = re.compile(r"\b(mode|vot(e|ing) (type|method))\b")
 # Values that give a column away, whatever its name.
 LEVELS = {"nation", "national", "country", "region", "state", "province", "district", "county", "precinct", "tract"}
 OFFICE = r".*\b(presiden|senat|governor|gobernador|governador|mayor|sheriff|congress|attorney general|u\.?s\.? house).*"
@@ -87,10 +87,8 @@ class RowLabels:
             return True
         if _is_named(name, CHOICE, MODE):
             return False
-        if self._is_in_every_key(name):
-            is_number = values.str.fullmatch(r"\d+").all() and not _is_named(name, PLACE, CODE)
-            if is_number or values.str.fullmatch(WHEN).all():
-                return True
+        if values.str.fullmatch(WHEN).all() and self._is_in_every_key(name):
+            return True
         if values.str.fullmatch(OFFICE).mean() >= 1 / 3:
             return True
         pairs = self._pairs(name)
@@ -99,12 +97,14 @@ class RowLabels:
             return False
         if _is_named(name, PLACE):
             return _is_named(name, WIDE_PLACE) or 2 * len(alone) >= n_keys
-        # Most keys lie in one larger place, and each such place has keys of its own.
-        return len(alone) >= 0.75 * n_keys and alone["label"].nunique() >= 0.9 * len(values)
+        # Most keys lie in one larger place, each such place has keys of its own, and a namesake has one row there.
+        one_each = pd.Index(self.sets(self.groups, [name])).is_unique
+        return one_each and len(alone) >= 0.75 * n_keys and alone["label"].nunique() >= 0.9 * len(values)
 
     def _is_label(self, name: str) -> bool:
-        # Numbers are labels under a name like "year" or "county_fips", but not "votes_last_year".
-        coded = len(words(name).split()) <= 2 and _is_named(name, OTHER_THING, PLACE, CODE)
+        # Numbers are labels under a name like "year" or "county_fips", but not "election_day" or "votes_last_year".
+        parts = words(name).split()
+        coded = len(parts) <= 2 and _is_named("".join(parts[-1:]), OTHER_THING, PLACE, CODE)
         if coded or self.table.kind(name) == "text":
             return True
         serial = pd.Series(self.text(name).unique()).str.fullmatch(rf"\d\d?|{WHEN}").all()

@@ -126,6 +126,22 @@ class Table:
         keep = np.asarray(keep, bool)
         return self if keep.all() else replace(self, data=self.data.filter(keep), rows=self.rows[keep])
 
+    def exploded(self, name: str) -> "Table":
+        """If a column holds lists, a row for each of their items."""
+        lists = self.column(name).combine_chunks()
+        if not hasattr(lists.type, "value_field"):
+            return self
+        rows = pc.list_parent_indices(lists).to_numpy()
+        data = self.data.take(rows).set_column(self._position(name), self.name(name), pc.list_flatten(lists))
+        return replace(self, data=data, rows=self.rows[rows])
+
+    def with_columns(self, names: Sequence[str]) -> "Table":
+        """Add an empty column for each name that the table lacks."""
+        data = self.data
+        for name in dict.fromkeys(name for name in names if name not in self):
+            data = data.append_column(name, pa.nulls(len(self), TEXT))
+        return replace(self, data=data)
+
     def column(self, name: str) -> pa.ChunkedArray:
         """A column in the file's own type. `point.0` is the first item of each list, and `tags.0.text` its field."""
         whole, *path = LIST_ITEM.split(name, 1)
@@ -176,7 +192,7 @@ class Table:
         """A column as text without surrounding spaces. Missing cells are ""; "NA" is a word like any other."""
         return text_series(pc.utf8_trim_whitespace(self.cells(name)))
 
-    def ids(self, name: str) -> pd.Series:
+    def ids(self, name: str, check: bool = True) -> pd.Series:
         """As `text`, for values that identify something. `state+county` spans columns; rounded ids are refused."""
         parts = columns_behind(self.columns, name)
         if len(parts) > 1:
@@ -189,7 +205,7 @@ class Table:
         is_long = pc.utf8_is_decimal(found)
         long = found.filter(is_long)
         rounded = long if _have_lost_digits(long[:KIND_ROWS].to_pylist()) else found.filter(pc.invert(is_long))
-        if len(rounded):
+        if check and len(rounded):
             problem = "is an id that has been rounded, which merges people or places. Export the ids as text."
             self.reject(ids.isin(rounded.to_pylist()), name, problem)
         return ids
@@ -286,12 +302,16 @@ def _have_lost_digits(ids: list[str]) -> bool:
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
-    """Stack tables that have the first one's columns. A column whose type varies becomes text."""
+    """Stack tables, each of which has the first one's columns. A column whose type varies becomes text."""
     first = tables[0]
     if len(tables) == 1:
         return first
+    names = list(first._positions)
+    for table in tables:
+        names += [name for name in table._positions if not has_column([*names, *first.columns], name)]
+    tables = [table.with_columns(names[len(first._positions) :]) for table in tables]
     columns = {}
-    for name in first._positions:
+    for name in names:
         parts = [table.column(name) for table in tables]
         if len({part.type for part in parts}) == 1:
             columns[name] = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

@@ -25,7 +25,8 @@ def counted_twice(labels: RowLabels, amounts: np.ndarray, note: Note) -> np.ndar
         coarser = [other for other in others if (codes != codes[first_rows(labels.codes[other])]).any()]
         siblings = labels.sets(labels.groups, coarser)
         is_total = labels.text(name).str.fullmatch(TOTAL_ROW).to_numpy(bool)
-        is_total = is_total | _covers_siblings(codes, labels.text(name).isin(BLANK).to_numpy(), siblings, left)
+        every_mode = labels.text(name).isin(BLANK if name in labels.named(MODE) else []).to_numpy()
+        is_total = is_total | _covers_siblings(codes, every_mode, siblings, left)
         if not is_total.any():
             continue
         sums, before = left.sum(axis=1), twice.sum()
@@ -47,13 +48,16 @@ def counted_twice(labels: RowLabels, amounts: np.ndarray, note: Note) -> np.ndar
 
 
 def _covers_siblings(codes: np.ndarray, blank: np.ndarray, siblings: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Mark the labels whose rows are the sum of their siblings. A blank one may be more: parts may be missing."""
+    """Mark the labels whose rows are the sum of their siblings. A `blank` mode may be more, if some are missing."""
     rest = np.column_stack([np.bincount(siblings, own)[siblings] for own in amounts.T]) - amounts
     filled = amounts.any(axis=1)
     tested = filled & (np.bincount(siblings, filled)[siblings] > np.where(blank, 1, 2))
     covers = tested & (np.isclose(amounts, rest, rtol=1e-6) | (blank[:, None] & (amounts > rest))).all(axis=1)
     digits = np.bincount(codes, covers * np.log10(amounts.clip(1)).sum(axis=1))
-    return ((digits > DIGITS) & (np.bincount(codes, covers) >= 0.9 * np.bincount(codes, tested)))[codes]
+    n_covers = np.bincount(codes, covers)
+    return ((digits > DIGITS) & (n_covers * amounts.shape[1] > 1) & (n_covers >= 0.9 * np.bincount(codes, tested)))[
+        codes
+    ]
 
 
 def _beside_total(is_total: np.ndarray, sums: np.ndarray, codes: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -65,8 +69,43 @@ def _beside_total(is_total: np.ndarray, sums: np.ndarray, codes: np.ndarray, set
     return (total > 0) & (parts > 0) & (chosen == (total < largest))
 
 
-def repeated_totals(labels: RowLabels, totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Mark those of the `rows` that only repeat a stated total, as one for each candidate does."""
-    same = group_codes(labels.groups, totals, rows)
-    again = pd.Index(labels.places(same, CHOICE, MODE)).duplicated()
-    return again & ~pd.Index(labels.sets(same, labels.codes)).duplicated()
+def stated_totals(labels: RowLabels, rows: pd.DataFrame, keep: np.ndarray, note: Note) -> pd.Series:
+    """Each key's total, by `code`. A `total` that rows repeat counts once for each place that has it.
+
+    `count` is a row's number, and `used` says whether its class is one that the user named.
+    """
+    codes, parts = rows["code"].to_numpy(), labels.named(CHOICE, MODE)
+    for name in labels.named(CHOICE):  # a line such as "Total votes cast" is no candidate
+        rows = rows.assign(count=rows["count"].mask(labels.text(name).str.fullmatch(TOTAL_ROW).to_numpy(bool)))
+    rows = rows.assign(
+        same=group_codes(codes, rows["total"].to_numpy()),
+        group=labels.groups,
+        place=labels.places(codes, CHOICE, MODE),
+        part=labels.sets(codes, parts),
+        named=rows["count"] * rows["used"],
+    )[keep]
+    same = rows.groupby("same").agg({"code": "first", "total": "first", "count": "sum", "named": "sum"})
+
+    def most(counts: pd.Series) -> pd.Series:
+        return counts.groupby("same").max().reindex(same.index, fill_value=1)
+
+    used = rows[rows["used"]]
+    n_rows = most(used.groupby(["same", "group"]).size())
+    by_labels = np.maximum(
+        most(used.groupby(["same", "group", "part"]).size()), most(used.groupby(["same", "group"])["place"].nunique())
+    )
+    by_counts = (same["count"] / same["total"]).fillna(1)
+    whole = by_counts.round().clip(1)
+    if (rows["count"] == rows["total"]).all():
+        n_places = rows.groupby("same").size()  # a row for each respondent
+    elif not rows["used"].all() and (by_counts / whole).between(0.85, 1.05).mean() >= 0.8:
+        n_places = whole.clip(upper=np.maximum(by_labels, rows.groupby("same")["place"].nunique()))
+    elif (same["named"] > 1.05 * by_labels * same["total"]).mean() > 0.1:
+        n_places = n_rows
+    elif (by_labels > 1).mean() >= 0.8 and same["total"].nunique() > max(2, len(same) / 2) and by_counts.max() <= 1.05:
+        n_places = 1  # so many unequal totals are not repeated by chance
+    else:
+        n_places = by_labels
+    if n_repeats := int((n_rows - n_places).clip(0).sum()):
+        note(f"{labels.table.path}: rows that repeat their place's total, which counts once: {n_repeats:,}.")
+    return (same["total"] * n_places).groupby(same["code"]).sum(min_count=1)

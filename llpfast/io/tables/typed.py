@@ -73,10 +73,11 @@ def read_workbook(request: Request) -> Iterator[Batch]:
     rows, header = _pick_sheet(request)
     request.note_titles([list(map(_as_text, row)) for row in rows[: header.row + 1 - header.depth]])
     filled = [i for i in range(header.row + 1, len(rows)) if any(cell != "" for cell in rows[i])]
+    kept = [i for i in filled if rows[i] != rows[header.row] or len(header.names) == 1]
     positions = request.select(header.names)
-    columns = [[_cell(rows[i][j]) for i in filled] for j in positions]
-    skipped = {"blank rows": len(rows) - header.row - 1 - len(filled)}
-    yield typed_batch([header.names[j] for j in positions], columns, np.array(filled, int) + 1, skipped)
+    columns = [[_cell(rows[i][j]) for i in kept] for j in positions]
+    skipped = {"blank rows": len(rows) - header.row - 1 - len(filled), "repeated headers": len(filled) - len(kept)}
+    yield typed_batch([header.names[j] for j in positions], columns, np.array(kept, int) + 1, skipped)
 
 
 def _cell(value: Any) -> Any:
@@ -94,8 +95,8 @@ def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:
             names = [name for name in book.sheet_names if fold(name) == fold(request.part)]
             if not names:
                 raise ValueError(f"{request.path} has no sheet {request.part!r}: {listing(book.sheet_names)}.")
-        merges = request.path.suffix.lower() != ".ods"
-        sheets = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=merges)) for name in names}
+        merges = request.path.suffix.lower() != ".ods"  # calamine does not list that format's
+        sheets = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=merges), merges) for name in names}
     except CalamineError as error:
         raise ValueError(
             f"Cannot read {request.path} as a workbook: {error}. If it is text, as some sites' .xls downloads are, "
@@ -120,10 +121,10 @@ def _pick_sheet(request: Request) -> tuple[list[list[Any]], Header]:
     return sheets[best[0]], headers[best[0]]
 
 
-def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+def _rows(sheet: CalamineSheet, merges: bool) -> list[list[Any]]:
     """Text that is merged down a column belongs to each of its rows."""
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in (sheet.merged_cell_ranges or ()) if merges else ():
         for row in rows[top + 1 : bottom + 1] if left == right else ():
             if left < len(row) and isinstance(rows[top][left], str):
                 row[left] = rows[top][left]

@@ -85,7 +85,7 @@ class _Run:
         steepest = kernels.largest(gradient, self.n_threads)
         # SciPy would report success.
         if not isfinite(value + steepest):
-            raise _NotFinite(f"The objective is {value} and its gradient {steepest}. Rescale the features or weights.")
+            raise _NotFinite(f"The objective is {value} and its gradient {steepest}. Rescale the weights.")
         self.trial = Iterate(x, float(value), steepest, n_iter)
         self.flat = steepest <= self.loosest and bool((abs(gradient) <= self.tol).all())
         return gradient

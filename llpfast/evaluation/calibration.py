@@ -125,13 +125,14 @@ def from_bags(
         q = probabilities(slope * scores, match_shares(slope * scores, prior))
         means = averaging @ q
         means -= group_means(means, sources, weights)
-        predicted = (stated / prior) @ np.cov(q.T, bias=True)
+        covariance = np.cov(q.T, bias=True)
+        predicted = (stated / prior) @ covariance
         scale = max((weights @ (stated * predicted)).sum(), 1e-300)
         seen[i] = (weights @ (stated * means)).sum() / scale
         terms = weights * (stated * (means - seen[i] * predicted)).sum(axis=1)
         # Few bags can agree by luck, so the error is at least that of drawing their rows.
-        drawing = (weights**2 / sizes) @ ((stated @ np.cov(q.T, bias=True)) * stated).sum(axis=1)
-        errors[i] = np.sqrt(max(terms @ terms, drawing * (1 - q.var(axis=0).sum() / spread(prior)))) / scale
+        drawing = (weights**2 / sizes) @ ((stated @ covariance) * stated).sum(axis=1)
+        errors[i] = np.sqrt(max(terms @ terms, drawing * (1 - covariance.trace() / spread(prior)))) / scale
     fine = np.linspace(grid[0], grid[-1], 401)
     seen, errors = np.interp(fine, grid, seen), np.interp(fine, grid, errors)
     # Whatever else goes with a bag's share steepens the rate, so that is no case against a calibrated model.

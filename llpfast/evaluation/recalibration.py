@@ -32,7 +32,8 @@ def calibrate(model: Any, scores: np.ndarray, calibration: Any) -> tuple[Calibra
         if not hasattr(classifier, "class_prior_") and stored_calibration(classifier) is None:
             raise ValueError(
                 f"A {type(classifier).__name__} does not record the class shares that it was trained on. "
-                "Use validate(...).model, or pass calibration=(X, labels) or (X, bags), or sample=(rows, labels)."
+                "Pass calibration=(X, labels) or (X, bags), or sample=(rows, labels). If it fits on Bags, "
+                "use validate(...).model."
             )
         return belief, np.diag(belief.variances())
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:

@@ -209,7 +209,7 @@ class TextFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if len(table) == 0:
             raise NoTermsError(
                 f"No term is used by at least {self._min_rows(n_rows)} of the {n_rows:,} rows. "
-                "Copies of a post count once. Check that the rows hold text, pass more of them, or use "
+                "Copies of a post count once. Check that the rows hold text, pass more of them, or in Python use "
                 "TextFeatures(min_df=1)."
             )
         if self.max_features is not None and len(table) > self.max_features:

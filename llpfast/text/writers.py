@@ -17,6 +17,7 @@ Reduce = Callable[[Callable[[Iterable[Any]], Any], Callable[[Any], Any]], Any]
 ADDRESS_TOKENS = 6  # on each side of the @
 MAX_CODES = 2**23  # in memory at once; more take further passes
 SHORT_POST = 5  # tokens
+COMMON_ANSWER = 10  # copies
 _MENTION_OR_LINK = np.uint8(16 | 32)  # the traits, in src/word_table.pxd
 _PART_BITS = np.uint64(2**24 - 1)
 _LAST_CODE = 2**64 - 1
@@ -36,9 +37,21 @@ def _copies(keys: np.ndarray, n_threads: int) -> np.ndarray:
     return np.bincount(lowest_of_equals(keys[:, 0], keys[:, 1], n_threads), minlength=len(keys))
 
 
-def _are_answers(tokens: Tokens, copies: np.ndarray) -> bool:
-    """Whether every post is short and repeated, as when people pick theirs from a list."""
-    return 1 not in copies and np.diff(np.flatnonzero(tokens.unmasked == 0), prepend=-1).max() <= SHORT_POST + 1
+def _short_posts(tokens: Tokens, keys: np.ndarray) -> np.ndarray:
+    """Mark the keys that stand for the whole of a short post, other than a repost."""
+    start, stop = keys[:, 2].view(np.int64), keys[:, 3].view(np.int64)
+    short = (stop - start <= SHORT_POST) & (keys[:, 1].view(np.int64) >= 0)
+    short[short] = (tokens.unmasked[start[short] - 1] == 0) & (tokens.unmasked[stop[short]] == 0)
+    return short
+
+
+def _are_answers(tokens: Tokens, keys: np.ndarray, copies: np.ndarray) -> bool:
+    """Whether most posts are short and common, or all short and repeated, as when people pick from a list."""
+    lengths = np.diff(np.flatnonzero(tokens.unmasked == 0), prepend=-1) - 1
+    common = np.flatnonzero(copies >= COMMON_ANSWER)
+    counts = copies[common][_short_posts(tokens, keys[common])]
+    most = len(counts) > 1 and 2 * counts.sum() > np.count_nonzero(lengths)
+    return most or (1 not in copies and lengths.max() <= SHORT_POST)
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,7 @@ class Originals:
         copies, twins = _copies(keys, tokens.n_threads), Counter([digest] if len(keys) else [])
         kept = np.flatnonzero((copies > 0) & (keys[:, 0] >= first))
         codes, ranks = keys[kept, 0], keys[kept, 1]
-        return Originals(codes, ranks, np.ones(len(codes), np.uint8), twins, _are_answers(tokens, copies))
+        return Originals(codes, ranks, np.ones(len(codes), np.uint8), twins, _are_answers(tokens, keys, copies))
 
     @staticmethod
     def _stack(parts: list["Originals"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,8 +135,12 @@ def own_words(tokens: Tokens, originals: Originals | None = None) -> tuple[Token
         found = np.minimum(np.searchsorted(originals.codes, codes), len(originals.codes) - 1)
         kept[own] = (originals.codes[found] != codes) | (originals.ranks[found] == ranks)
     ids, traits = tokens.ids.copy(), tokens.words.traits()
-    if _are_answers(tokens, copies) if originals is None else originals.are_answers:
-        kept |= np.isin(keys[:, 0], keys[copies > copies.max(initial=0) / 10, 0])
+    if _are_answers(tokens, keys, copies) if originals is None else originals.are_answers:
+        short = np.flatnonzero(_short_posts(tokens, keys))
+        _, answer, counts = np.unique(keys[short, 0], return_inverse=True, return_counts=True)
+        kept[short] |= (counts[answer] >= COMMON_ANSWER) | (
+            (1 not in copies) & (10 * counts[answer] > counts.max(initial=0))
+        )
         ids[traits[ids] & _MENTION_OR_LINK > 0] = 0
     blank_spans(ids, keys[:, 2].view(np.int64), keys[:, 3].view(np.int64), kept.view(np.uint8))
     blank_contacts(ids, tokens.unmasked, traits, tokens.addresses, ADDRESS_TOKENS)

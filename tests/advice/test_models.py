@@ -142,7 +142,7 @@ GAP, EQUAL = np.vstack([[np.nan, 0], X[1:]]), Bags.from_groups(np.arange(100) % 
 ESTIMATORS = {
     "gap": (learn(GAP), {"Fill in": learn(np.nan_to_num(GAP, nan=-1)), "drop those values": learn(GAP[1:], y=BAGS[1:], new=X)}),
     "huge": (learn(X * 1e20), {"Rescale it": learn(X)}),
-    "huge weights": (learn(X, y=BAGS.replace(weights=np.full(10, 1e308))), {"or weights": learn(X, y=BAGS.replace(weights=np.ones(10)))}),
+    "huge weights": (learn(X, y=BAGS.replace(weights=np.full(10, 1e308))), {"Rescale the weights": learn(X, y=BAGS.replace(weights=np.ones(10)))}),
     "equal bags": (learn(X, y=EQUAL), {"Add bags with other proportions": learn(X, y=Bags.concat([EQUAL, BAGS])), "labelled rows": learn(X, y=Bags.concat([EQUAL, Bags.from_labels(np.where(TENTH == 5, Y, None))]))}),
     "empty rows": (lambda: make_pipeline(AutoFeatures(), LLPClassifier()).fit(np.where(TENTH == 5, TEXTS, ''), BAGS), {"their rows are not empty": lambda: make_pipeline(AutoFeatures(), LLPClassifier()).fit(TEXTS, BAGS).predict(TEXTS)}),
     "warm start": (warm(True), {"Set warm_start=False": warm(False)}),
@@ -324,11 +324,18 @@ def score(model, rows, labels):
     return lambda: 0.45 * evaluate(model, rows, labels).set_index("metric").loc["accuracy", "value"]
 
 
+class OnBags(LogisticRegression):
+    def fit(self, X, bags):
+        stated = (bags.membership @ bags.proportions)[:, 1]
+        return super().fit(np.r_[X, X], np.repeat([0, 1], len(X)), np.r_[1 - stated, stated])
+
+
 MANY, EVEN, ODD = np.tile(X, (11, 1)), slice(0, None, 2), slice(1, None, 2)
 ON_HALF = LabelRegularization().fit(X[EVEN], Y[EVEN])
 OF_TEXT = fitted(TextFeatures(), rows=TEXTS)()
 ANSWERS = {
     "another's model": (share(FOREIGN), {
+        "If it fits on Bags, use validate(...).model": lambda: share(validate(OnBags(), X, BAGS).model)(),
         "calibration=(X, labels)": share(FOREIGN, calibration=(X, Y)),
         "(X, bags)": share(FOREIGN, calibration=(X, BAGS)),
         "sample=(rows, labels)": share(FOREIGN, sample=(X, Y)),

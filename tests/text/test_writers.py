@@ -77,6 +77,13 @@ def test_answers_from_a_list_all_count_unless_they_are_rare(tmp_path):
         assert features.document_counts_.tolist() == [50, 100, 50, 50, 50]
 
 
+def test_common_answers_count_among_answers_that_are_unique():
+    rows = ["teacher"] * 200 + ["nurse"] * 12 + [f"I work at place{i} and like it there{i}" for i in range(40)]
+    terms = TextFeatures().fit([*rows, *[SHORT] * 3, *[f"RT @amy: {SHORT}"] * 30]).terms_
+    assert {"teacher", "nurse"} <= set(terms)
+    assert not set(SHORT.lower().split()) & set(terms)
+
+
 def test_a_shared_opening_leaves_the_rest_of_a_long_post():
     opening = "this message was sent through the contact form of our site and it says"
     words = [[f"{letter}{i}" for letter in "abcdefghijklmnopqrstuvwxyz"] for i in "xy"]

@@ -13,7 +13,17 @@ from bench.accuracy.contenders import tested
 from bench.accuracy.problems import Problem
 from llpfast import AutoFeatures, LLPClassifier
 from llpfast.loss import counts
-from llpfast.models.default import calibration, candidates, classifier, constants, dispersion, evidence
+from llpfast.models.default import (
+    calibration,
+    candidates,
+    classifier,
+    constants,
+    dispersion,
+    evidence,
+    posteriors,
+    spectrum,
+    stacking,
+)
 
 
 def _without_noise(*args: Any) -> evidence.Evidence:
@@ -30,13 +40,14 @@ def _without_overdispersion(*args: Any) -> tuple[np.ndarray, np.ndarray]:
 SWITCHES: dict[str, list[tuple[Any, str, Any]]] = {
     "group weights": [(constants, "GROUP_T", 1e9)],
     "overdispersion": [(classifier, "measure_dispersion", _without_overdispersion)],
+    "damping": [(spectrum, "damping", lambda columns, overdispersion: np.ones_like(overdispersion))],
     "noise": [(classifier, "weigh_evidence", _without_noise)],
     "clusters": [(candidates, "find_clusters", lambda points, starts, shares: starts)],
-    "separation": [(constants, "CONFIRMATION", 2)],
-    "prevalence": [(module, "estimate_prevalence", lambda *args: args[-1]) for module in (candidates, calibration)],
-    "ecological shrinkage": [(constants, "ECOLOGICAL_SHRINKAGE", 0)],
+    "separation": [(module, "ramp", lambda *args: 0.0) for module in (calibration, stacking)],
+    "prevalence": [(module, "estimate_prevalence", lambda *args: args[4]) for module in (candidates, calibration)],
+    "tempering": [(constants, "DOUBTFUL_SPREAD", 1e9)],
     "refinement": [(classifier, "refine", lambda *args: args[2].model)],
-    "ratio prior": [(constants, "RATIO_PRIOR", 0), (constants, "EVEN_PRIOR", constants.RATIO_PRIOR)],
+    "ratio prior": [(posteriors, "log_count_ratios", lambda columns, mass, sums: np.ones_like(sums))],
     "count likelihood": [(counts, "MAX_SIZE", 0)],
 }
 

@@ -14,7 +14,7 @@ from llpfast.core.data import prepare
 from llpfast.core.groups import Group
 from llpfast.models.default import constants
 from llpfast.models.default import spectrum as spectra
-from llpfast.models.default.calibration import believed_covariance, match_covariance, reconcile
+from llpfast.models.default.calibration import believed_covariance, match_covariance, reconcile, scale_doubt, tempering
 from llpfast.models.default.candidates import Candidates
 from llpfast.models.default.clusters import find_clusters
 from llpfast.models.default.columns import describe_columns
@@ -93,6 +93,16 @@ def test_leading_components_of_wide_data_are_the_exact_ones():
     assert_allclose(np.abs(np.sum(spectrum.vectors[:, :5] * vectors[:, :-6:-1], axis=0)), 1, atol=1e-3)
 
 
+def test_terms_that_name_bags_are_damped_and_measurements_are_not():
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.random((2000, 2)) < 0.02, rng.normal(size=(2000, 2))])
+    columns, overdispersion = Study(X).columns, np.array([1.0, 49, 1, 49])
+    factors, terms = spectra.damping(columns, overdispersion) ** 2, columns.variance[:2]
+    assert factors[0] / factors[1] == pytest.approx(7 ** (1 - 1 / np.average([1, 49], weights=terms)))
+    assert np.linalg.norm(factors[:2] * terms) == pytest.approx(1)
+    assert_allclose(factors[2:], 1)
+
+
 def test_a_sample_of_the_rows_gives_the_same_leading_components(monkeypatch):
     monkeypatch.setattr(spectra, "MAX_POINTS", 2000)
     rng = np.random.default_rng(0)
@@ -151,15 +161,25 @@ def test_held_out_bags_give_the_covariance_of_scores_with_classes(spread):
     assert mix.covariance == pytest.approx(np.cov(X @ model.weights[:, 0], y)[0, 1], rel=0.15)
 
 
-def test_covariance_is_shrunk_for_chance_and_for_natural_bags():
-    study, mix = Study(*clustered(1000)), Mix(np.ones(5), 0.3, 0.3, constants.CHANCE_T, 0.0)
-    random, natural = (replace(study.evidence, likeness=np.array([value])) for value in (0.0, 1e6))
-    assert believed_covariance(mix, study.targets, random) == pytest.approx(0.15)
-    sure = replace(mix, t=100)
-    assert believed_covariance(sure, study.targets, natural) == pytest.approx(
-        0.3 * (1 - constants.ECOLOGICAL_SHRINKAGE)
-    )
-    assert believed_covariance(replace(mix, t=1), study.targets, random) < 1e-3
+def test_covariance_is_believed_as_far_as_it_is_more_than_chance():
+    study, mix = Study(*clustered(1000)), Mix(np.ones(5), 0.3, 0.3, constants.LIKELY_T, 0.0, 0.0)
+    found = [believed_covariance(replace(mix, t=t), study.targets, study.evidence) for t in (1, mix.t, 100)]
+    assert_allclose(found, [0, 0.15, 0.3], atol=1e-3)
+
+
+def test_the_scale_is_doubted_for_natural_bags_and_for_luck():
+    study, mix = Study(*clustered(1000)), Mix(np.ones(5), 0.3, 0.3, 1e6, 0.0, between=0.25)
+    assert replace(study.evidence, likeness=np.array([3 / 50])).naturalness(study.targets) == pytest.approx(0.75)
+    assert scale_doubt(mix, natural=0.8) == pytest.approx(0.6)
+    assert scale_doubt(replace(mix, t=2 * constants.CHANCE_T), natural=0) == pytest.approx(0.25)
+    assert scale_doubt(replace(mix, t=0), natural=1) == 1
+
+
+def test_tempering_levels_off_large_scales_only():
+    assert tempering(5, doubt=0, n_outputs=1) == 1
+    assert tempering(0.1, doubt=1, n_outputs=1) > 0.99
+    assert 1e3 * tempering(1e3, doubt=0.25, n_outputs=1) == pytest.approx(2 * constants.DOUBTFUL_SPREAD, rel=1e-4)
+    assert 1e3 * tempering(1e3, doubt=1, n_outputs=16) == pytest.approx(2 * constants.DOUBTFUL_SPREAD, rel=1e-4)
 
 
 def test_matching_the_covariance_is_logistic_regression():
@@ -185,6 +205,18 @@ def test_bag_mates_show_the_prevalence_and_shares_are_moved_to_it():
     assert logit(stretched.shares).std() == pytest.approx(2 * logit(stated).std())
 
 
+def test_bags_made_by_features_do_not_move_exact_shares():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 20)) + rng.normal(0, 0.12, (40, 20)).repeat(500, axis=0)
+    X[:, :4] += rng.normal(0, 0.3, (40, 1)).repeat(500, axis=0)
+    y = rng.random(20_000) < expit(0.6 * X[:, :4].sum(axis=1) - 2.5)
+    study, stated = Study(X, y, 500), y.mean(keepdims=True)
+    given = study.score(np.arange(20) < 4), len(X), study.targets, study.evidence, stated
+    assert (
+        abs(estimate_prevalence(*given, suspicion=1) - stated) < 0.01 < 0.04 < abs(estimate_prevalence(*given) - stated)
+    )
+
+
 def test_modes_are_found_only_where_many_columns_make_them():
     rng = np.random.default_rng(0)
     y, noise = rng.random(20_000) < 0.4, rng.normal(size=(20_000, 25))
@@ -204,5 +236,7 @@ def test_posteriors_meet_exact_shares_and_the_prior_has_its_variance():
     labelled, ratios = soft_labels(study.score(np.full(20, 0.2)), study.spectrum, study.targets, np.zeros(20), 1, 0)
     assert_allclose(study.bags.means(labelled.block.soft_labels), study.bags.proportions, atol=2e-3)
     assert (ratios > 0).all()
-    variance = X.var(axis=0) @ prior_deviations(ratios, study.spectrum)[:, 0] ** 2
-    assert variance == pytest.approx(constants.RATIO_PRIOR + constants.EVEN_PRIOR)
+    for separation, power in ((0, 1), (1, 1.5)):
+        variances = prior_deviations(ratios, study.spectrum, separation)[:, 0] ** 2
+        expected = ratios[:, 0] ** power / study.overdispersion * study.columns.scale**2
+        assert_allclose(variances, expected * constants.RATIO_PRIOR / (X.var(axis=0) @ expected))

@@ -125,11 +125,15 @@ def bagged_world(rng, signal, place):
 
 
 def test_expected_accuracy_is_near_the_truth_where_the_assumption_holds():
-    X, y, bags = bagged_world(np.random.default_rng(0), 2, 0)
-    result = validate(LLPClassifier(), X, bags)
-    found, truth = result.individuals, result.model.score(X, y)
-    assert found.lowest < truth < found.highest and found.expected == pytest.approx(truth, abs=0.05)
-    assert (result.status, found.status, result.light) == ("signal", "unconfirmed", "amber")
+    errors = []
+    for seed in range(5):
+        X, y, bags = bagged_world(np.random.default_rng(seed), 2, 0)
+        result = validate(LLPClassifier(), X, bags)
+        found, truth = result.individuals, result.model.score(X, y)
+        assert found.lowest < truth < found.highest
+        assert (result.status, found.status, result.light) == ("signal", "unconfirmed", "amber")
+        errors.append(found.expected - truth)
+    assert np.abs(errors).mean() < 0.04 and abs(np.mean(errors)) < 0.02
 
 
 def test_a_word_that_only_marks_the_place_is_flagged():

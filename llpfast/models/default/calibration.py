@@ -9,7 +9,7 @@ from scipy import optimize
 from llpfast.core.data import Data
 from llpfast.loss.link import by_class, log_odds, match_shares, outputs, probabilities, probability_moments
 from llpfast.models.default import constants
-from llpfast.models.default.constants import enough, ramp
+from llpfast.models.default.constants import belief, enough, ramp
 from llpfast.models.default.evidence import Evidence
 from llpfast.models.default.modes import two_modes
 from llpfast.models.default.prevalence import estimate_prevalence, sum_of_squares
@@ -27,6 +27,7 @@ class Calibrated:
     shares: np.ndarray  # of the classes among the rows
     separation: float  # how surely the classes are clusters of the rows, from 0 to 1
     covariance: float  # with the class, that a final score of variance one may claim
+    doubt: float  # of that covariance, as `scale_doubt` gives it
 
 
 def _row_weights(block: ScoredBlock, members: np.ndarray | None) -> np.ndarray:
@@ -107,18 +108,27 @@ def reconcile(targets: Targets, evidence: Evidence, shift: np.ndarray, means: np
 
 
 def believed_covariance(mix: Mix, targets: Targets, evidence: Evidence) -> float:
-    """The held-out covariance, less what chance and the ecological fallacy add to it."""
-    likeness, information = evidence.likeness[targets.sources], evidence.information(targets, misfit=1)
-    natural = np.average(likeness / (likeness + 1 / targets.sizes), weights=information)
-    covariance = mix.covariance * (1 - constants.ECOLOGICAL_SHRINKAGE * natural)
-    unit = np.sqrt(evidence.row_variance * targets.shares.shape[1])
-    # Flat scores would put every row in the larger class. A signal that is likely but unproven gets a little scale,
-    # which costs little if it was chance.
-    granted = min(covariance, constants.UNPROVEN_CORRELATION * unit) * np.clip(2 * mix.t / constants.CHANCE_T - 1, 0, 1)
-    if targets.is_label.any():
-        # A few labels cannot prove their signal at all, so they are granted two standard errors.
-        granted = min(2 / np.sqrt(information.sum()), 1 / 3) * unit
-    return max(mix.trust * covariance, granted)
+    """The held-out covariance, as far as it is likely to be more than chance."""
+    covariance = belief(mix.t, constants.LIKELY_T) * mix.covariance
+    if not targets.is_label.any():
+        return covariance
+    # A few labels cannot prove their signal at all, so they are granted two standard errors.
+    granted = min(2 / np.sqrt(evidence.information(targets, misfit=1).sum()), 1 / 3)
+    return max(covariance, granted * np.sqrt(evidence.row_variance * targets.shares.shape[1]))
+
+
+def scale_doubt(mix: Mix, natural: float) -> float:
+    """How far the held-out covariance may overstate, from 0 to 1: by the ecological fallacy, or by luck.
+
+    The more of the scores' variance lies within natural bags, the less their means say of individuals.
+    """
+    return min(natural * (1 - mix.between) + (constants.CHANCE_T / max(mix.t, 1)) ** 2, 1)
+
+
+def tempering(spread: float, doubt: float, n_outputs: int) -> float:
+    """The factor for log-odds of this standard deviation. Small ones keep their scale, and large ones level off."""
+    most = constants.DOUBTFUL_SPREAD * np.sqrt(np.log2(max(n_outputs, 2)))
+    return 1 / np.sqrt(1 + doubt * (spread / most) ** 2)
 
 
 def calibrate(
@@ -133,8 +143,10 @@ def calibrate(
     """Turn the mix's `model` into log-odds. `stated` are the class shares, if the caller knows them."""
     scored, (shares, members) = model.score(data, spectrum.mean), evidence.overall(targets)
     covariance = believed_covariance(mix, targets, evidence)
+    natural = evidence.naturalness(targets)
+    doubt = scale_doubt(mix, natural)
     # Clusters that held-out bags do not confirm may be any clusters.
-    separation = ramp(mix.trust, constants.CONFIRMATION)
+    separation = ramp(mix.t / constants.CHANCE_T - 1, constants.RAMP / 2)
     if len(shares) > 1:
         separation *= ramp(mix.agreement, constants.AGREEMENT)
     else:
@@ -144,20 +156,24 @@ def calibrate(
         # The ceiling is two standard errors above the bags' estimate; the modes may claim one.
         t = max(mix.t, 1)
         covariance += separation * (min(between_modes, mix.ceiling * (t + 1) / (t + 2)) - covariance)
+        doubt *= 1 - separation
     scale, by_bags = match_covariance(scored, covariance, shares, constants.MAX_SPREAD * np.sqrt(len(shares)), members)
+    if doubt:
+        scale *= tempering(scale, doubt, len(shares))
+        by_bags = _intercept(scored, scale, shares, by_bags, members)
     implied = _means(scored, scale, by_bags)[0]
     if stated is not None:
         shares = stated
     else:
-        shares = implied + mix.trust * (
-            estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied) - implied
-        )
+        shown = estimate_prevalence(scored, spectrum.n_rows, targets, evidence, implied, natural * (1 - separation))
+        shares = implied + mix.trust * (shown - implied)
     model = model.times(scale, _intercept(scored, scale, shares, by_bags))
     means = scored.total(_bag_sums, scale, model.intercept)[targets.index] / targets.sizes[:, None]
     corrected = reconcile(targets, evidence, log_odds(shares) - log_odds(implied), means)
     # Refinement should do better than the mix, and the more so the less the bags have settled: by a standard error.
     unexplained = max(1 - covariance**2 / (evidence.row_variance * len(shares)), 0)
-    return Calibrated(model, corrected, evidence, shares, separation, covariance * (1 + unexplained / max(mix.t, 1)))
+    covariance *= 1 + unexplained / max(mix.t, 1)
+    return Calibrated(model, corrected, evidence, shares, separation, covariance, doubt)
 
 
 def rescale(
@@ -170,6 +186,7 @@ def rescale(
     spread = np.sqrt(scored.total(sum_of_squares) / spectrum.n_rows)
     scale = match_covariance(scored, first.covariance * spread, shares, 2)[0]
     scale = min(scale, np.sqrt(scale))  # near certainty, a little more covariance asks for much more scale
+    scale *= tempering(scale * spread, first.doubt, len(shares))
     # A model that was learnt again from separated classes knows more than the held-out bags saw.
     scale += first.separation * enough(spectrum.n_rows) * max(1 - scale, 0)
     return model.times(scale, _intercept(scored, scale, shares, scale * model.intercept)), shares

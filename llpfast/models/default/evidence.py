@@ -53,6 +53,11 @@ class Evidence:
         noise = (self.noise[targets.sources] + targets.vagueness) / self.row_variance
         return targets.weights / (unexplained / targets.sizes + noise + misfit * self.likeness[targets.sources])
 
+    def naturalness(self, targets: Targets) -> float:
+        """The part of the variance of bag means that is likeness: 0 for random bags, and near 1 for large places."""
+        likeness = self.likeness[targets.sources]
+        return np.average(likeness / (likeness + 1 / targets.sizes), weights=self.information(targets, misfit=1))
+
     def overall(self, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
         """The shares that the bags state for their rows, and the weight in them of one member of each bag."""
         members = targets.weights * targets.sizes
@@ -68,7 +73,9 @@ class Evidence:
         """The variance of the overall share that the bags state: more bags do not average a source's bias away."""
         by_source = np.bincount(targets.sources, self.information(targets), len(self.noise))
         of_others = np.bincount(targets.sources, ~targets.is_label, len(self.noise)) > 0
-        bias = self.noise * constants.BIAS_PER_NOISE**2 + of_others * constants.POPULATION_BIAS**2
+        bias = (
+            self.noise * constants.BIAS_PER_NOISE**2 + of_others * (constants.POPULATION_BIAS * self.row_variance) ** 2
+        )
         return 1 / np.sum(by_source / (self.row_variance + by_source * bias))
 
 

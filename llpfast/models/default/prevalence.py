@@ -37,9 +37,13 @@ def _bins(block: ScoredBlock, unit: float, by_bag: np.ndarray) -> np.ndarray:
 
 
 def estimate_prevalence(
-    scored: Data, n_rows: int, targets: Targets, evidence: Evidence, stated: np.ndarray
+    scored: Data, n_rows: int, targets: Targets, evidence: Evidence, stated: np.ndarray, suspicion: float = 0.0
 ) -> np.ndarray:
-    """The posterior share of the second of two classes, given centred scores and a prior's mean and variance."""
+    """The posterior share of the second of two classes, given centred scores and the share that the bags state.
+
+    Bag-mates who are alike in more than class can put the estimate anywhere. So its error's variance grows by
+    `suspicion` times the square of its distance from `stated`, and a wild estimate moves the share little.
+    """
     unit = np.sqrt(scored.total(sum_of_squares) / n_rows)
     mates = np.maximum(targets.sizes - 1, 1)
     weights = targets.weights * mate_weights(targets.sizes)
@@ -68,5 +72,5 @@ def estimate_prevalence(
     misfits /= max(misfits.min() / len(mass), 1)
     doubt = evidence.doubt(targets)
     spread = doubt + np.average(errors, weights=weights * targets.sizes)
-    posterior = softmax(-(misfits + (shares - stated) ** 2 / spread) / 2)
-    return stated + doubt / spread * (posterior @ shares - stated)
+    distance = softmax(-(misfits + (shares - stated) ** 2 / spread) / 2) @ shares - stated
+    return stated + doubt / (spread + suspicion * distance**2) * distance

@@ -18,12 +18,13 @@ N_ROUNDS = 2
 N_STEPS = 12
 
 
-def prior_deviations(log_ratios: np.ndarray, spectrum: Spectrum) -> np.ndarray:
-    """Each weight's prior standard deviation. Its variance falls with its column's overdispersion."""
-    even = 1 / spectrum.overdispersion[:, None]
-    by_ratio = np.square(log_ratios) * even
-    variances = by_ratio * (constants.RATIO_PRIOR / (spectrum.variance @ by_ratio + 1e-300))
-    variances += even * (constants.EVEN_PRIOR / (spectrum.variance @ even))
+def prior_deviations(log_ratios: np.ndarray, spectrum: Spectrum, separation: float) -> np.ndarray:
+    """Each weight's prior standard deviation. Its variance falls with its column's overdispersion.
+
+    Separated classes have surer ratios, which then count for more.
+    """
+    variances = abs(log_ratios) ** (1 + separation / 2) / spectrum.overdispersion[:, None]
+    variances *= constants.RATIO_PRIOR / (spectrum.variance @ variances + 1e-300)
     return np.sqrt(variances) * spectrum.scale[:, None]
 
 
@@ -51,7 +52,7 @@ def refine(
     loss = BagLoss(
         stated._replace(weights=targets.scatter(weights)), counts=targets.scatter(counts), n_threads=n_threads
     )
-    centre = model.times(constants.KEPT * (1 - separation), model.intercept)
+    centre = model.times(constants.KEPT ** (1 + first.separation) * (1 - separation), model.intercept)
     # Shares that are all noise leave nothing to fit.
     freedom = np.sqrt(max(min(2 * evidence.reliability[targets.sources].max(), 1), separation))
     # Given exact counts, each round's posteriors know more than its model.
@@ -61,7 +62,7 @@ def refine(
     for _ in track(range(n_rounds), "Refining"):
         scored = model.times(1 + separation, (1 + separation) * model.intercept).score(data, spectrum.mean)
         labelled, log_ratios = soft_labels(scored, spectrum, targets, errors, separation, centre.own)
-        deviations = freedom * prior_deviations(log_ratios, spectrum)
+        deviations = freedom * prior_deviations(log_ratios, spectrum, separation)
         prior = Prior(deviations.astype(spectrum.vectors.dtype), centre.weights.astype(spectrum.vectors.dtype))
         objective = LinearObjective(labelled, loss, 1.0, prior=prior, centre=spectrum.mean, n_threads=n_threads)
         start = objective.origin()

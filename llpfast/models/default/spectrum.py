@@ -28,7 +28,7 @@ MAX_POINTS = 50_000
 class Spectrum(Columns):
     overdispersion: np.ndarray
     columns: np.ndarray  # the leading ones
-    vectors: np.ndarray  # (leading columns, components), orthonormal
+    vectors: np.ndarray  # (leading columns, components): orthonormal, times the columns' `damping`
     eigenvalues: np.ndarray
 
     def weights(self, coordinates: np.ndarray) -> np.ndarray:
@@ -165,6 +165,24 @@ def sample_rows(X: Any, described: Columns, n_threads: int | None) -> Data | Non
     return prepare(X, sparse.csr_array(chosen[:, None], dtype=float), False, n_threads)
 
 
+def damping(described: Columns, overdispersion: np.ndarray) -> np.ndarray:
+    """Factors on the columns, without which the components of a text would be its bags' topics.
+
+    A variance is divided by overdispersion^(p / 2). Here p is the part of its group's variance that is in rare columns,
+    times 1 - 1 / the group's mean overdispersion. Each group then gets its say back.
+    """
+    variance, groups = described.variance, described.groups
+
+    def in_group(values: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, values) + 1e-300
+
+    rarity = in_group(variance * (described.level**2 < constants.RARE * variance)) / in_group(variance)
+    # Where few columns are overdispersed, they are the ones that follow the classes.
+    excess = 1 - in_group(variance) / in_group(variance * overdispersion)
+    factors = overdispersion ** (-rarity * excess / 2)[groups]
+    return np.sqrt(factors * np.sqrt(in_group(variance**2) / in_group(np.square(factors * variance)))[groups])
+
+
 def find_spectrum(
     data: Data,
     described: Columns,
@@ -177,13 +195,14 @@ def find_spectrum(
 
     With `order`, `data` is a sample of the rows whose columns are X's, and `order` maps the described ones to them.
     """
-    mean, variance, dtype = described.mean, described.variance, described.dtype
+    factors = damping(described, overdispersion)
+    mean, variance, dtype = described.mean, described.variance * factors**2, described.dtype
     # The margin keeps columns of equal variance together, whatever their rounding.
     least = np.partition(variance, -LEADING_COLUMNS - 1)[-LEADING_COLUMNS - 1] if len(variance) > LEADING_COLUMNS else 0
     columns = np.flatnonzero(variance > least * 1.0001)
     if len(columns) < min(int(np.count_nonzero(variance)), KRYLOV_SIZE):
         columns = np.flatnonzero(variance > least / 1.001)[:LEADING_COLUMNS]
-    scales, n_rows = described.scale[columns, None], data.total(_count)
+    scales, n_rows = (described.scale * factors)[columns, None], data.total(_count)
     places = columns if order is None or order.order is None else order.order[columns]
 
     def times_covariance(vectors: np.ndarray) -> np.ndarray:
@@ -199,7 +218,7 @@ def find_spectrum(
         basis, covariance = _lanczos(times_covariance, start / n_rows, seed, n_threads)
     eigenvalues, rotation = np.linalg.eigh(covariance)
     kept = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][: constants.N_COMPONENTS]
-    vectors = (basis @ rotation[:, kept].astype(basis.dtype)).astype(dtype)
+    vectors = (basis @ rotation[:, kept].astype(basis.dtype) * factors[columns, None]).astype(dtype)
     return Spectrum(
         **vars(described),
         overdispersion=overdispersion,

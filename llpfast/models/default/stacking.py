@@ -10,7 +10,7 @@ from llpfast.core.data import Block, Data
 from llpfast.core.folds import hold_out
 from llpfast.models.default import constants
 from llpfast.models.default.candidates import CLUSTERS, Candidates
-from llpfast.models.default.constants import enough, ramp
+from llpfast.models.default.constants import belief, enough, ramp
 from llpfast.models.default.evidence import Evidence
 from llpfast.models.default.modes import two_modes
 from llpfast.models.default.scores import Model, leave_out
@@ -29,11 +29,12 @@ class Mix:
     ceiling: float  # the most that it can plausibly be
     t: float  # its correlation with held-out shares, in standard errors on Fisher's scale
     agreement: float  # its correlation with the clusters' score
+    between: float  # the part of its variance that lies between bags
 
     @property
     def trust(self) -> float:
         """Rises from 0 to 1 as t passes what chance gives."""
-        return 1 - 1 / (1 + (self.t / constants.CHANCE_T) ** 8)
+        return belief(self.t, constants.CHANCE_T)
 
     def apply(self, candidates: Candidates, directions: np.ndarray, residuals: np.ndarray) -> tuple[Data, Model]:
         """The mix of one run's candidates, and the data with its `leave_out` offsets."""
@@ -139,7 +140,8 @@ def stack(
     correlation = min(product / np.sqrt(predicted @ predicted * spread + 1e-300), 0.9999)
     n_bags = weights.sum() ** 2 / (weights @ weights)
     t = np.arctanh(correlation) * np.sqrt(max(n_bags - 3, 1) * max(shares.shape[1] - 1, 1))
-    found = Mix(mix / units, covariance, product / true_spread * class_variance * (1 + 2 / max(t, 1)), t, agreement)
+    ceiling = product / true_spread * class_variance * (1 + 2 / max(t, 1))
+    found = Mix(mix / units, covariance, ceiling, t, agreement, min(predicted @ predicted / weights.sum(), 1))
     # A mix that chance could have chosen gives way to the prior's. It would carry that chance into `validate` too.
     prior = np.asarray(candidates.expected) if np.any(candidates.expected) else others
     mix = found.trust * mix + (1 - found.trust) * prior / np.sqrt(prior @ correlations @ prior)

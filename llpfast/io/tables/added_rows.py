@@ -17,29 +17,28 @@ from llpfast.io.tables.row_labels import RowLabels, first_rows, group_codes
 class AddedRows:
     """What the user asked of repeated keys. `use_counts` is the advice for adding counts in place of shares."""
 
-    labels: RowLabels
     add: bool
     sum_over: Sequence[str]
     where: Mapping[str, Any]
     use_counts: str
 
-    def refused(self, rows: np.ndarray, shares: Sequence[str], sure: bool, note: Note) -> dict[str, str]:
+    def refused(
+        self, labels: RowLabels, rows: np.ndarray, shares: Sequence[str], sure: bool, note: Note
+    ) -> dict[str, str]:
         """The keys whose `rows` may not be added, and why. The columns `shares` are no counts, or seem not to be."""
-        rows, table = np.flatnonzero(rows), self.labels.table
-        first, keys = rows[first_rows(self.labels.groups[rows])], table.ids(self.labels.key)
+        rows, table = np.flatnonzero(rows), labels.table
+        first, keys = rows[first_rows(labels.groups[rows])], table.ids(labels.key)
         repeats = first < rows
         if not repeats.any():
             return {}
-        varying = {
-            name: own for name, codes in self.labels.varying.items() if (own := codes[rows] != codes[first]).any()
-        }
-        differs = {name: own for name, own in varying.items() if name in self.labels.codes}
+        varying = {name: own for name, codes in labels.varying.items() if (own := codes[rows] != codes[first]).any()}
+        differs = {name: own for name, own in varying.items() if name in labels.codes}
         allowed = list(map(table.name, self.sum_over))
-        apart = [name for name in differs if name not in allowed and self.labels.tells_apart(name)]
+        apart = [name for name in differs if name not in allowed and labels.tells_apart(name)]
         how = f"differ in {listing(list(differs or varying))}" if varying else "differ in no other column"
         bad = repeats if shares or not self.add else repeats & np.any([differs[n] for n in apart], axis=0)
         if (added := repeats & ~keys.iloc[rows].isin(keys.iloc[rows[bad]]).to_numpy()).any():
-            note(f"{table.path}: added up {added.sum():,} rows that repeat a {self.labels.key!r} and {how}.")
+            note(f"{table.path}: added up {added.sum():,} rows that repeat a {labels.key!r} and {how}.")
         if not bad.any():
             return {}
         at = (differs[apart[0]] if apart else repeats).argmax()
@@ -47,7 +46,7 @@ class AddedRows:
             f"{table.where(rows[at])} repeats the key {keys.iloc[rows[at]]!r} of {table.where(first[at])}. "
             f"The rows that repeat a key ({repeats.sum():,}) {how}"
         )
-        pick = self._ways_to_one_row(apart or list(differs)[:1], rows, keys, bool(apart))
+        pick = self._ways_to_one_row(labels, apart or list(differs)[:1], rows, keys, bool(apart))
         if shares:
             problem = (
                 f"{start}. {listing(shares)} are percentages or shares, which cannot be added: small places would "
@@ -68,20 +67,22 @@ class AddedRows:
             raise ValueError(problem)
         return refused
 
-    def _ways_to_one_row(self, names: Sequence[str], rows: np.ndarray, keys: pd.Series, apart: bool) -> str:
+    def _ways_to_one_row(
+        self, labels: RowLabels, names: Sequence[str], rows: np.ndarray, keys: pd.Series, apart: bool
+    ) -> str:
         """Advice to keep one value of each of the columns `names`, or to make them part of the key."""
         # A column that follows from the others, as a state's code from its name, would add nothing.
         needed = list(names[:1])
         for name in names[1:]:
-            known = self.labels.sets(self.labels.groups, needed)
-            needed += [name] * bool(group_codes(known, self.labels.codes[name]).max() > known.max())
+            known = labels.sets(labels.groups, needed)
+            needed += [name] * bool(group_codes(known, labels.codes[name]).max() > known.max())
         where, keys = {"COLUMN": "VALUE"}, keys.iloc[rows]
         if needed:
-            n_keys = keys.groupby(group_codes(*(self.labels.codes[name][rows] for name in needed))).transform("nunique")
+            n_keys = keys.groupby(group_codes(*(labels.codes[name][rows] for name in needed))).transform("nunique")
             # One ward's name would pick that ward, and lose the other keys.
             if apart or 2 * n_keys.max() > keys.nunique():
-                where = {name: self.labels.table.text(name).iloc[rows[n_keys.argmax()]] for name in needed}
+                where = {name: labels.table.text(name).iloc[rows[n_keys.argmax()]] for name in needed}
         return (
             f"Pick one row per key with `where={ ({**self.where, **where})!r}`, or use a fuller key: "
-            f"`key={'+'.join([*(needed or ['COLUMN']), self.labels.key])!r}`, with the bags' column spanning the same."
+            f"`key={'+'.join([*(needed or ['COLUMN']), labels.key])!r}`, with the bags' column spanning the same."
         )

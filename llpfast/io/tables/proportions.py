@@ -8,28 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from llpfast.bags.checks import MAX_CLASSES
 from llpfast.bags.keys import examples, match_keys, normalize_keys
 from llpfast.io.tables.added_rows import AddedRows
-from llpfast.io.tables.class_columns import (
-    SHARE_NAME,
-    SIGNS,
-    ClassColumns,
-    columns_of_classes,
-    parse_classes,
-    read_amounts,
-    units_in,
-)
-from llpfast.io.tables.columns import columns_behind, find_column, has_column, listing
+from llpfast.io.tables.class_columns import ClassColumns, units_in
+from llpfast.io.tables.class_names import columns_of_classes, parse_classes
+from llpfast.io.tables.columns import columns_behind, listing
 from llpfast.io.tables.files import Note, Paths
-from llpfast.io.tables.pivot import classes_in, pivoted
+from llpfast.io.tables.pivot import LongTable
 from llpfast.io.tables.reader import Reader
-from llpfast.io.tables.row_labels import CHOICE, RowLabels, group_codes
+from llpfast.io.tables.row_labels import RowLabels
 from llpfast.io.tables.table import Table
+from llpfast.io.tables.table_keys import find_key, has_key, key_codes
 from llpfast.io.tables.totals import counted_twice, stated_totals
-
-# Merged cells leave at least this share of the rows without a key.
-MERGED = 0.25
 
 
 class Shares(NamedTuple):
@@ -105,18 +95,20 @@ class Proportions:
 
     def read(self, reader: Reader, usual_keys: Sequence[str] = ()) -> Shares:
         """`usual_keys` are likely names of the key column."""
-        named = filter(None, parse_classes(self.classes or {}).values()) if not self.pivot else self.pivot
-        table = reader.table(self.path, [*([self.key] if self.key else usual_keys), *named])
+        expected = self.pivot or filter(None, parse_classes(self.classes or {}).values())
+        table = reader.table(self.path, [*([self.key] if self.key else usual_keys), *expected])
         where = {table.name(column): value for column, value in (self.where or {}).items()}
         for column, value in where.items():
             cells = table.text(column)
             table = table.filter(normalize_keys(cells) == normalize_keys([value])[0])
             if not len(table):
                 raise ValueError(f"{table.path}: no row has {column}={value}. It has {examples(cells.unique())}.")
-        key = _find_key(table, usual_keys) if self.key is None else self.key
+        key = find_key(table, usual_keys) if self.key is None else self.key
         key = table.name(key) if key in table else key
         if self.pivot:
-            columns, refused = self._long(table, key, reader.note)
+            named, counted = self.pivot
+            long = LongTable(named, counted, self.classes, self.total, self.out_of, self._adding)
+            columns, refused = long.read(table, key, reader.note)
         else:
             columns, refused = self._wide(table, key, [*where], reader.note), {}
         columns, slips = self._usable(columns, key, reader.note)
@@ -124,17 +116,10 @@ class Proportions:
         return self._shares(columns, key, slips, refused, reader.note)
 
     @property
-    def _adds(self) -> bool:
-        return self.sum or bool(self.sum_over)
-
-    def _labels(self, table: Table, key: str, groups: np.ndarray, used: Sequence[str]) -> RowLabels:
-        names = [*columns_behind(table.columns, key), *used, *filter(None, [self.total])]
-        return RowLabels(table, key, groups, [table.name(name) for name in names if name in table])
-
-    def _added(self, labels: RowLabels) -> AddedRows:
+    def _adding(self) -> AddedRows:
         use_counts = f"pass columns of counts as `{'pivot' if self.pivot else 'classes'}`, with `sum=True`"
         use_counts += " and without `out_of`." if self.out_of else "."
-        return AddedRows(labels, self._adds, self.sum_over, self.where or {}, use_counts)
+        return AddedRows(self.sum or bool(self.sum_over), self.sum_over, self.where or {}, use_counts)
 
     def _wide(self, table: Table, key: str, skip: Sequence[str], note: Note) -> ClassColumns:
         if self.classes or self.total:
@@ -146,61 +131,7 @@ class Proportions:
                 raise ValueError(f"{table.path} has no column of numbers. It has {listing(table.columns)}.")
         columns = ClassColumns.read(table, classes, self.total, not self.classes, units_in(table))
         counted = ~columns.empty_rows() & ~columns.sums_of_other_rows()
-        return columns.filter(_has_key(table, key, counted & self._adds, note))
-
-    def _long(self, table: Table, key: str, note: Note) -> tuple[ClassColumns, dict[str, str]]:
-        named, counted = self.pivot or ()
-        table = table.filter(_has_key(table, key, ~np.isnan(read_amounts(table, counted, [counted])), note))
-        rows = pd.DataFrame({"key": table.ids(key), "class": classes_in(table, named)})
-        rows["code"], rows["count"] = _key_codes(rows["key"], table, note), read_amounts(table, counted, [counted])
-        names = rows["class"].unique().tolist()
-        total_class = self.total and self.total not in table and has_column(names, self.total)
-        if self.total and not total_class:
-            if table.name(self.total) == table.name(counted):
-                raise ValueError(
-                    f"{counted!r} holds every class's counts, so it is no `total`. Name a column of totals there, or "
-                    f"the one of {listing(names)} that is the total."
-                )
-            rows["total"] = read_amounts(table, self.total, [self.total])
-        if self.classes or self.total:
-            classes = columns_of_classes(self.classes or {}, names, self.total, f"{named!r} in {table.path}")
-        elif len(names) > MAX_CLASSES:
-            raise ValueError(f"`pivot` takes the column of classes first, but {named!r} has {len(names):,} values.")
-        else:
-            classes = {name: [name] for name in rows["class"][rows["count"].notna()].unique()}
-        wanted = [*classes.values(), [names[find_column(names, str(self.total), table.path)]] if total_class else []]
-        used = [name for own in wanted for name in own]
-        counts, signs = rows["count"].to_numpy(), table.text(counted).str.contains("%").any()
-        labels = self._labels(table, key, group_codes(rows["code"], rows["class"]), [named, counted])
-        keep = ~counted_twice(labels, counts[:, None], note) if self._adds else np.ones(len(rows), bool)
-        shares = signs or (
-            np.nanmax(counts) <= 100 and (SHARE_NAME.search(counted) or (np.nansum(counts % 1) and not self.sum_over))
-        )
-        is_used = keep & rows["class"].isin(used).to_numpy()
-        refused = self._added(labels).refused(
-            is_used, [counted] if shares else [], bool(signs or SHARE_NAME.search(counted)), note
-        )
-        keep &= ~rows["code"].isin(rows["code"][rows["key"].isin(refused)]).to_numpy()
-        if self._adds and (gaps := keep & is_used & np.isnan(counts)).any():
-            # Adding a place's other classes alone would tilt its key's shares.
-            places = labels.places(rows["code"].to_numpy(), CHOICE)
-            whole = rows["class"].where(is_used).groupby(places).transform("nunique").to_numpy() == len(used)
-            if (lost := keep & whole & np.isin(places, places[gaps])).any():
-                first, keep = table.where((lost & gaps).argmax()), keep & ~lost
-                note(
-                    f"Rows left out because a class beside them lacks its number, as at {first}: {lost.sum():,}, "
-                    f"of {examples(rows['key'][lost].unique())}."
-                )
-        if not (all(classes.values()) or self.total or self.out_of or shares or len(names) == len(used)):
-            sums = rows["count"][keep].groupby(rows["code"]).sum()
-            if not sums[sums > 0].between(98, 102).all():
-                raise ValueError(
-                    f"{table.path}: {counted!r} holds counts, so the rest needs `total`; or name its classes, as in "
-                    f"other=A+B in `classes`. They are {listing(names)}."
-                )
-        wide = pivoted(rows, keep, labels, wanted, None if total_class else self.total, note)
-        heading = f"{counted} {units_in(table)}" + SIGNS * bool(signs)
-        return ClassColumns.read(wide, classes, self.total, not self.classes, heading), refused
+        return columns.filter(has_key(table, key, counted & self._adding.add, note))
 
     def _usable(self, columns: ClassColumns, key: str, note: Note) -> tuple[ClassColumns, dict[str, Any]]:
         """Leave out the rows that lack numbers, and return the slips among them."""
@@ -231,17 +162,16 @@ class Proportions:
         self, columns: ClassColumns, key: str, slips: dict[str, Any], refused: dict[str, str], note: Note
     ) -> Shares:
         table, numbers, keys = columns.table, columns.numbers, columns.table.ids(key)
-        codes, wholes = _key_codes(keys, table, note), columns.wholes(self.out_of, note)
+        codes, wholes = key_codes(keys, table, note), columns.wholes(self.out_of, note)
         keep, totals = np.ones(len(codes), bool), None
         if not self.total:
             columns.excess(numbers.sum(axis=1).to_numpy(), wholes, np.arange(len(codes)))
         if pd.Index(codes).has_duplicates:
-            labels = self._labels(table, key, codes, list(numbers))
-            keep = ~counted_twice(labels, numbers.to_numpy(), note) if self._adds else keep
+            labels = RowLabels(table, key, codes, [*numbers, *filter(None, [self.total])])
+            keep = ~counted_twice(labels, numbers.to_numpy(), note) if self._adding.add else keep
             shares = list(numbers) if self.out_of or columns.are_shares(by_values=not self.sum_over) else []
-            refused = self._added(labels).refused(
-                keep, shares, bool(self.out_of or columns.are_shares(by_values=False)), note
-            )
+            sure = bool(self.out_of or columns.are_shares(by_values=False))
+            refused = self._adding.refused(labels, keep, shares, sure, note)
             if self.total:
                 rows = pd.DataFrame({"code": codes, "total": wholes, "count": numbers.sum(axis=1), "used": True})
                 totals = stated_totals(labels, rows, keep, note).to_numpy()
@@ -288,37 +218,6 @@ def read_proportions(path: Paths, *, reader: Reader | None = None, **options: An
     shares = Proportions(path, **options).read(reader)
     shares.account(list(shares.refused), reader.note)
     return shares.table
-
-
-def _find_key(table: Table, usual: Sequence[str]) -> str:
-    if named := [name for name in usual if all(own in table for own in columns_behind(table.columns, name))]:
-        return "+".join(columns_behind(table.columns, named[0]))  # the posts' area.0 is the table's area
-    texts = [name for name in table.columns if table.kind(name) == "text"]
-    if len(texts) != 1:
-        raise ValueError(f"Which column of {table.path} names the bags? Pass one of {listing(table.columns)} as `key`.")
-    return texts[0]
-
-
-def _has_key(table: Table, key: str, needs_one: np.ndarray, note: Note) -> np.ndarray:
-    """Mark the rows with a key. Many counted rows without one come from merged cells, and would be missed in a sum."""
-    keyless = (table.ids(key) == "").to_numpy(bool)
-    lost = keyless & needs_one
-    if lost.mean() >= MERGED and lost[:-1].any():
-        problem = "names no bag, so its counts cannot be added. If cells were merged, fill in the key on every row."
-        table.reject(lost, columns_behind(table.columns, key)[0], problem)
-    if keyless.all():
-        raise ValueError(f"{table.path} has no row with a {key!r}.")
-    if keyless.any():
-        note(f"Rows left out for having no {key!r}: {keyless.sum():,}, the first at {table.where(keyless.argmax())}.")
-    return ~keyless
-
-
-def _key_codes(keys: pd.Series, table: Table, note: Note) -> np.ndarray:
-    """Number the keys. One table writes its codes one way, so 01 and 001 are different places there."""
-    codes, distinct = normalize_keys(keys, keep_zeros=True).factorize()
-    if (alike := normalize_keys(distinct).duplicated(keep=False)).any():
-        note(f"{table.path}: keys that differ only in leading zeros were kept apart: {examples(distinct[alike])}.")
-    return codes
 
 
 def _slip(table: Table, row: Any, column: str, problem: str) -> str:

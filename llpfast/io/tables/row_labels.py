@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from llpfast.io.tables.columns import words
+from llpfast.io.tables.columns import columns_behind, words
 from llpfast.io.tables.table import Table
 
 # Words in a column's name. Rows that differ in the first kind count different things, or the same people twice.
@@ -47,7 +47,7 @@ def first_rows(codes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class RowLabels:
-    """Rows with one entry in `groups` would be added. The `used` columns are the key and the numbers."""
+    """Rows with one entry in `groups` would be added. The `used` columns are those of the classes and totals."""
 
     table: Table
     key: str
@@ -57,7 +57,9 @@ class RowLabels:
     @cached_property
     def varying(self) -> dict[str, np.ndarray]:
         """The codes of each unused column in which some rows of one group differ."""
-        first, names = first_rows(self.groups), [n for n in self.table.plain_columns if n and n not in self.used]
+        table, first = self.table, first_rows(self.groups)
+        used = [table.name(name) for name in [*columns_behind(table.columns, self.key), *self.used] if name in table]
+        names = [name for name in table.plain_columns if name and name not in used]
         codes = {name: self.text(name).factorize()[0] for name in names if (first < np.arange(len(first))).any()}
         return {name: own for name, own in codes.items() if (own != own[first]).any()}
 

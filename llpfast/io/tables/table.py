@@ -1,6 +1,5 @@
 """Rows read from a file: text stays text, numbers are read on request, and each row knows its line."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,13 +17,13 @@ import pyarrow.compute as pc
 from llpfast.bags.keys import KEY_SEPARATOR, pad_codes
 from llpfast.io.tables.columns import LIST_ITEM, columns_behind, find_column, has_column
 from llpfast.io.tables.numbers import OTHER_MARK, USUAL_GAPS, WITHHELD, Numerals
+from llpfast.io.tables.rounding import rounded_ids
 
 TEXT = pa.large_string()
 KIND_ROWS = 10_000
 VECTOR = pa.large_list(pa.float64())
 # Stands for objects, and for lists that have no one type. It is refused only if it is used.
 MIXED = pa.struct([("", pa.null())])
-ROUNDED = r"-?(?:\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{16,}[.,]0+)"
 
 
 def text_series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
@@ -200,14 +199,9 @@ class Table:
             joined = reduce(lambda left, right: left + KEY_SEPARATOR + right, texts)
             return joined.mask(np.logical_or.reduce([(text == "").to_numpy(bool) for text in texts]), "")
         ids = self.text(name)
-        distinct = pa.array(ids).unique()
-        found = distinct.filter(pc.match_substring_regex(distinct, rf"^(?:{ROUNDED}|\d{{17,20}})$"))
-        is_long = pc.utf8_is_decimal(found)
-        long = found.filter(is_long)
-        rounded = long if _have_lost_digits(long[:KIND_ROWS].to_pylist()) else found.filter(pc.invert(is_long))
-        if check and len(rounded):
+        if check and (rounded := rounded_ids(pa.array(ids).unique())):
             problem = "is an id that has been rounded, which merges people or places. Export the ids as text."
-            self.reject(ids.isin(rounded.to_pylist()), name, problem)
+            self.reject(ids.isin(rounded), name, problem)
         return ids
 
     def kind(self, name: str) -> Literal["numbers", "text", "neither"]:
@@ -288,17 +282,6 @@ class Table:
         columns = [Numerals(cells.fill_null("")) for cells in texts]
         proven = {mark for column in columns if column.invalid.mean() < 0.5 for mark in column.proven_marks()}
         return proven.pop() if len(proven) == 1 else None
-
-
-def _have_lost_digits(ids: list[str]) -> bool:
-    """Whether long ids that are written in full were floats once."""
-    # Spreadsheets and JavaScript write zeros for the lost digits.
-    if len(longer := [own for own in ids if len(own) > 17]) > 2 and all(own.endswith("00") for own in longer):
-        return True
-    # A cast keeps the float's value, whose last bit is often set. Snowflake ids may end in zero bits, but in more.
-    steps = {own: int(math.ulp(own)) for own in map(int, ids[:100])}
-    exact = not any(own % step for own, step in steps.items())
-    return exact and math.prod(steps.values()) > 1e9 and any(own // step % 2 for own, step in steps.items())
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:

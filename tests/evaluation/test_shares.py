@@ -94,7 +94,7 @@ def test_any_classifier_works_with_labels():
     model, audience = LogisticRegression().fit(*draw((900, 100), rng)), draw((600, 1400), rng)[0]
     X, y = draw((200, 200), rng)
     assert estimate_share(model, audience, (X, y.astype(str))).shares[1] == pytest.approx(0.7, abs=0.05)
-    with pytest.raises(ValueError, match="pass calibration"):
+    with pytest.raises(ValueError, match="Pass calibration"):
         estimate_share(model, audience)
 
 

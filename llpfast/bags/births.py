@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
-from sklearn.utils import check_scalar
 
 from llpfast.bags.keys import examples
 
@@ -119,6 +118,8 @@ def _read_year(file: Path) -> pa.Table:
 
 def _living(births: pd.DataFrame, life_table: pd.DataFrame, year: int, min_age: int) -> pd.DataFrame:
     """Return the births of those old enough, with `n` reduced to the survivors in `year`."""
+    from sklearn.utils import check_scalar
+
     check_scalar(year, "year", Integral)
     check_scalar(min_age, "min_age", Integral, min_val=0)
     _check_columns(births, "births", ["name", "sex", "year", "n"])

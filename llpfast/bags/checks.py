@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import assert_all_finite, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from llpfast.bags.classes import match_classes
 from llpfast.bags.keys import examples
@@ -106,6 +104,9 @@ def plain_array(values: Any) -> np.ndarray:
 
 def check_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's class code (-1 if it has no label) and the sorted classes."""
+    from sklearn.utils import assert_all_finite, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.utils import check_scalar
 
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_table, rekeyed
@@ -96,6 +95,8 @@ def shares_from_lists(lists: Mapping[Any, Iterable[str]], share: float = 0.9) ->
     """
     if len(lists) < 2 or any(isinstance(entries, str) for entries in lists.values()):
         raise ValueError(f"lists must give each of two or more classes a list, even if empty; got {lists}.")
+    from sklearn.utils import check_scalar
+
     check_scalar(share, "share", Real, min_val=1 / len(lists), max_val=1, include_boundaries="right")
     owners = pd.Series([list(dict.fromkeys(entries)) for entries in lists.values()]).explode().dropna()
     contested = owners[owners.duplicated()].to_numpy()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_scalar
 
 from llpfast.bags.checks import as_table, check_rows, membership_from_pairs
 from llpfast.bags.keys import JoinReport, JoinWarning, as_series, examples, match_keys
@@ -18,8 +17,11 @@ def join_pairs(
     rows: Any, keys: Any, table_keys: pd.Index, n_rows: int, min_size: int, source: str
 ) -> tuple[sparse.csr_array, np.ndarray, JoinReport]:
     """Return the membership, the table's position of each of its columns, and the report."""
-    check_scalar(n_rows, "n_rows", Integral, min_val=1, max_val=MAX_ROWS)
-    check_scalar(min_size, "min_size", Integral, min_val=1)
+    for name, value in (("n_rows", n_rows), ("min_size", min_size)):
+        if not isinstance(value, Integral):
+            raise TypeError(f"{name} must be an integer, got {value!r}.")
+        if not 1 <= value <= MAX_ROWS:
+            raise ValueError(f"{name} == {value}, must be >= 1 and <= {MAX_ROWS}.")
     rows, keys = check_rows(rows, n_rows), as_series(keys, "keys")
     if len(rows) != len(keys):
         raise ValueError(f"rows has length {len(rows)} and keys {len(keys)}: give one key for each pair.")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from sklearn.utils import check_scalar
 
 from llpfast.bags.bags import Bags
 from llpfast.bags.checks import as_numbers
@@ -26,6 +25,8 @@ def nearest_centers(latitudes: Any, longitudes: Any, centers: pd.DataFrame, max_
 
     The parameters are those of `place_bags`.
     """
+    from sklearn.utils import check_scalar
+
     check_scalar(max_km, "max_km", Real, min_val=0, include_boundaries="neither")
     points = _unit_vectors(latitudes, longitudes)
     sites = _unit_vectors(_column(centers, "latitude"), _column(centers, "longitude"))

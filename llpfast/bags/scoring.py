@@ -1,11 +1,17 @@
-"""The rule behind every estimator's ``score``."""
+"""The class shares that bags state, and the rule behind every estimator's ``score``."""
 
 from typing import Any
 
 import numpy as np
 
-from llpfast.bags.bags import as_bags
+from llpfast.bags.bags import Bags, as_bags
 from llpfast.bags.classes import match_classes
+
+
+def class_prior(bags: Bags) -> np.ndarray:
+    """The class shares that the bags state for their rows."""
+    members = bags.sizes * bags.weights
+    return members @ bags.proportions / members.sum()
 
 
 def score_bags(bags: Any, probabilities: np.ndarray, classes: Any = None) -> float:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from llpfast.core.threads import map_ranges, resolve_threads
 
@@ -84,6 +83,8 @@ def check_matrix(X: Any, n_threads: int | None = None) -> tuple[Any, float, floa
             raise ValueError(
                 "X holds text, not numbers. Use make_pipeline(AutoFeatures(), model), which takes posts and tables."
             )
+        from sklearn.utils import check_array
+
         X = values = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name="X")
     if X.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {X.shape[0]:,} rows; one matrix may have {MAX_ROWS:,}. Use a feature store.")

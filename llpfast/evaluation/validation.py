@@ -8,13 +8,14 @@ import pandas as pd
 from sklearn.base import clone
 
 from llpfast.bags import BagKFold, Bags, WithinBagKFold, align_rows
+from llpfast.bags.scoring import class_prior
 from llpfast.evaluation.agreement import correlation, estimate_noise, group_means, permutation_test
 from llpfast.evaluation.calibration import from_bags, is_calibrated
 from llpfast.evaluation.folds import Fitter, HeldOut, Progress, plan_folds, predict_held_out, refit_test
 from llpfast.evaluation.individuals import judge_individuals
 from llpfast.evaluation.pipelines import Wrapped, calibratable, steps_of
 from llpfast.evaluation.result import Validation
-from llpfast.models.base import class_prior, why_unlearnable
+from llpfast.models.base import why_unlearnable
 
 _FEWEST_BAGS_TO_HOLD_OUT = 8
 _BIAS_SD_WITHOUT_SIGNAL = 0.3  # as wide as not knowing the share

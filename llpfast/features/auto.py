@@ -296,7 +296,8 @@ class AutoFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Clones share it, and so do the folds of a validation."""
         settings = os.fspath(self.encoder or ""), None if self.cache is None else os.fspath(self.cache)
         encoder = getattr(self, "_encoder", None)
-        if encoder is None or (encoder.name, encoder.cache) != settings:
+        # A new fit takes the weights that are there now.
+        if encoder is None or (encoder.name, encoder.cache) != settings or (download and encoder.is_unverified):
             encoder = self._encoder = Encoder(*settings)
         encoder.download |= download
         return encoder

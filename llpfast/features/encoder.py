@@ -40,6 +40,11 @@ class Encoder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.name, self.cache, self.fingerprint, self.download)
 
+    @property
+    def is_unverified(self) -> bool:
+        """Whether it insists on weights that it has not found yet."""
+        return self.fingerprint is not None and self._model is None
+
     def model(self) -> Any:
         with self._lock:
             if self._model is None:

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from llpfast.bags import Bags, align_rows, score_bags
+from llpfast.bags.scoring import class_prior
 from llpfast.core.checks import check_matrix, check_parameter_count
 from llpfast.core.data import Data, RowSource, prepare
 from llpfast.core.matrix import dot_once
@@ -18,12 +19,6 @@ from llpfast.core.settings import Rule, check_settings
 from llpfast.core.threads import serial_blas
 from llpfast.loss.link import probabilities
 from llpfast.models.reference import describe_data
-
-
-def class_prior(bags: Bags) -> np.ndarray:
-    """The class shares that the bags state for their rows."""
-    members = bags.sizes * bags.weights
-    return members @ bags.proportions / members.sum()
 
 
 def balanced_weights(bags: Bags) -> np.ndarray:

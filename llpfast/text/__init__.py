@@ -1,8 +1,6 @@
 """Text to sparse matrices."""
 
-from llpfast.text.counts import TermCounts
-from llpfast.text.features import TextFeatures
-from llpfast.text.phrases import match_phrases
-from llpfast.text.tokens import tokenize
+import lazy_loader
 
-__all__ = ["TermCounts", "TextFeatures", "match_phrases", "tokenize"]
+# The names in __init__.pyi load on first use, so that `check` need not wait a second for scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

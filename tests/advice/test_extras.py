@@ -107,9 +107,10 @@ def test_advice_on_an_encoder(encoder):
     encoder(folder, weight=2)
     ways = {
         "a folder with the original ones": lambda: load("m.llp").set_params(encoder=moved),
-        "fit again": lambda: AutoFeatures(folder).fit(TEXTS),
+        "fit again": lambda: refused.fit(TEXTS),
     }
-    follow_calls(lambda: load("m.llp").transform(TEXTS), ways, embeds_pets)
+    refused = load("m.llp")
+    follow_calls(lambda: refused.transform(TEXTS), ways, embeds_pets)
 
 
 def test_an_encoder_by_its_name():

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -172,3 +174,11 @@ def test_a_kept_column_is_copied_even_if_it_looks_rounded(run):
     Path("n.csv").write_text("user,text,price\nu1,my kitten,2.5E+06\n")
     run("predict model.llp n.csv --keep price -o o.csv")
     assert "2.5E+06" in Path("o.csv").read_text()
+
+
+def test_check_does_not_wait_for_scikit_learn(run):
+    check = "check posts.csv --text text --user user --bag region --proportions counts.csv --classes cat,dog"
+    code = (
+        f"import sys, llpfast.cli; assert llpfast.cli.main({check.split()}) == 0; assert 'sklearn' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from llpfast.bags import Bags, JoinReport, JoinWarning
 from llpfast.bags.keys import KEY_SEPARATOR, N_EXAMPLES, examples
+from llpfast.bags.scoring import class_prior
 from llpfast.core.terminal import printable
 from llpfast.io.jobs import labels as labelling
 from llpfast.io.jobs.repeats import check_one_row_each
@@ -21,7 +22,6 @@ from llpfast.io.tables.atomic import PathLike
 from llpfast.io.tables.files import Paths, as_list, find_files
 from llpfast.io.tables.posts import Columns, Posts, read_posts
 from llpfast.io.tables.reader import Reader
-from llpfast.models.base import class_prior
 from llpfast.text import match_phrases
 
 RENAME = "Name them alike: `classes` renames those of a table of proportions."

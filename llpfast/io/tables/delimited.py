@@ -1,5 +1,6 @@
 """CSV and TSV. Arrow splits the cells, and the rows that it cannot split are sorted into data, remarks and slips."""
 
+import codecs
 import csv
 import io
 import re
@@ -118,8 +119,12 @@ class _Layout:
             pc.or_(pc.utf8_is_space(cells), pc.or_(pc.equal(cells, ""), pc.equal(cells, name)))
             for cells, name in zip(table.columns, table.column_names, strict=True)
         ]
-        doubtful = reduce(pc.and_, tests).to_numpy()
-        unusual = {row: self._cells(rows.text(row)) for row in sorted([*odd, *kept[doubtful].tolist()])}
+        # The header of a file that was appended may start with a byte-order mark.
+        doubtful = pc.or_(reduce(pc.and_, tests), pc.starts_with(table[0], "\ufeff")).to_numpy()
+        unusual = {
+            row: self._cells(rows.text(row).removeprefix(codecs.BOM_UTF8))
+            for row in sorted([*odd, *kept[doubtful].tolist()])
+        }
         if not unusual:
             return Batch(table, rows.lines[kept], {}, self.dialect.separator)
         kinds = {row: self._kind(cells) for row, cells in unusual.items()}

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from llpfast.io.tables.columns import columns_behind, fold, has_column
-from llpfast.io.tables.lines import blocks_of_lines, line_ends
+from llpfast.io.tables.lines import blocks_of_lines, count_lines
 from llpfast.io.tables.request import Batch, Request
 from llpfast.io.tables.table import MIXED, TEXT
 from llpfast.io.tables.typed import typed_batch
@@ -88,7 +88,7 @@ def _with_arrow(data: bytes, line: int, fields: dict[tuple[str, ...], pa.Field])
         table.validate(full=True)  # half an emoji
         columns = [pc.struct_field(table[top], list(rest)) if rest else table[top] for top, *rest in fields]
         filled = np.logical_or.reduce([cells.is_valid().to_numpy() for cells in columns])
-        if len(table) == len(line_ends(data)) and filled.all():
+        if len(table) == count_lines(data) and filled.all():
             return Batch(pa.table(columns, [field.name for field in fields.values()]), np.arange(len(table)) + line, {})
     return None
 

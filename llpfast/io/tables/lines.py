@@ -25,11 +25,19 @@ JSON_START = re.compile(rb'\s*(\[\s*)?[\[{]\s*"')
 
 def line_ends(data: bytes) -> np.ndarray:
     """The position of each line's last byte."""
+    return np.flatnonzero(_ends_line(data))
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(_ends_line(data)))
+
+
+def _ends_line(data: bytes) -> np.ndarray:
     text = np.frombuffer(data, np.uint8)
     ends = text == ord("\n")
     if b"\r" in data:
         ends |= (text == ord("\r")) & ~np.r_[ends[1:], False]
-    return np.flatnonzero(ends)
+    return ends
 
 
 def refuse_long_row(n_bytes: int, line: int, request: Request) -> None:
@@ -49,7 +57,7 @@ def blocks_of_lines(request: Request) -> Iterator[tuple[bytes, int]]:
         if end:
             block, held = b"".join([*held, memoryview(chunk)[:end]]), []
             yield _validated(block, line, request), line
-            line += len(line_ends(block))
+            line += count_lines(block)
         held.append(chunk[end:])
         refuse_long_row(sum(map(len, held)), line, request)
     if any(held):
@@ -88,13 +96,12 @@ def _encoding_of(start: bytes, request: Request) -> str:
 
 
 def _validated(block: bytes, line: int, request: Request) -> bytes:
-    if codecs.BOM_UTF8[:1] in block:  # files that were joined have a byte-order mark each
-        block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
     try:
-        pa.scalar(block, pa.large_binary()).cast(pa.large_string())
+        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(block)).validate(full=True)
     except pa.ArrowInvalid:
         text = block.decode(errors="replace")
-        where = f"{request.path}, line {line + len(line_ends(text.partition(chr(0xFFFD))[0].encode()))}"
+        where = f"{request.path}, line {line + count_lines(text.partition(chr(0xFFFD))[0].encode())}"
         if not request.encoding:
             raise ValueError(
                 f"{where} is not UTF-8. Pass `Reader(encoding='utf-8')` to replace the damaged characters, or name "

@@ -14,7 +14,7 @@ from llpfast.io.tables.class_columns import SHARE_NAME, SIGNS, ClassColumns, rea
 from llpfast.io.tables.class_names import Classes, columns_of_classes
 from llpfast.io.tables.columns import find_column, fold, has_column, listing
 from llpfast.io.tables.files import Note
-from llpfast.io.tables.row_labels import CHOICE, MODE, RowLabels, group_codes
+from llpfast.io.tables.row_labels import CHOICE, MODE, RowLabels, first_rows, group_codes
 from llpfast.io.tables.table import Table
 from llpfast.io.tables.table_keys import has_key, key_codes
 from llpfast.io.tables.totals import TOTAL_ROW, counted_twice, stated_totals
@@ -107,7 +107,7 @@ def _classes_in(table: Table, column: str) -> pd.Series:
     """Each row's class, as it is first spelled."""
     spelled = table.text(column)
     codes = normalize_keys(spelled).factorize()[0]
-    return spelled.take(np.unique(codes, return_index=True)[1][codes]).reset_index(drop=True)
+    return spelled.take(first_rows(codes)).reset_index(drop=True)
 
 
 def _pivoted(

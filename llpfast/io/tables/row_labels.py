@@ -58,9 +58,11 @@ class RowLabels:
     def varying(self) -> dict[str, np.ndarray]:
         """The codes of each unused column in which some rows of one group differ."""
         table, first = self.table, first_rows(self.groups)
+        if (first == np.arange(len(first))).all():
+            return {}
         used = [table.name(name) for name in [*columns_behind(table.columns, self.key), *self.used] if name in table]
         names = [name for name in table.plain_columns if name and name not in used]
-        codes = {name: self.text(name).factorize()[0] for name in names if (first < np.arange(len(first))).any()}
+        codes = {name: self.text(name).factorize()[0] for name in names}
         return {name: own for name, own in codes.items() if (own != own[first]).any()}
 
     @cached_property

@@ -24,8 +24,9 @@ def counted_twice(labels: RowLabels, amounts: np.ndarray, note: Note) -> np.ndar
         # Labels that tell this one, such as a row's id, would leave a total no siblings.
         coarser = [other for other in others if (codes != codes[first_rows(labels.codes[other])]).any()]
         siblings = labels.sets(labels.groups, coarser)
-        is_total = labels.text(name).str.fullmatch(TOTAL_ROW).to_numpy(bool)
-        every_mode = labels.text(name).isin(BLANK if name in labels.named(MODE) else []).to_numpy()
+        text, is_mode = labels.text(name), name in labels.named(MODE)
+        is_total = text.str.fullmatch(TOTAL_ROW).to_numpy(bool)
+        every_mode = text.isin(BLANK if is_mode else []).to_numpy()
         is_total = is_total | _covers_siblings(codes, every_mode, siblings, left)
         if not is_total.any():
             continue
@@ -33,7 +34,7 @@ def counted_twice(labels: RowLabels, amounts: np.ndarray, note: Note) -> np.ndar
         is_total &= sums > 0
         twice |= _beside_total(is_total, sums, codes, labels.sets(labels.groups, others))
         # A total may differ from its parts in other labels too. A mode's total is that of its own place alone.
-        if name not in labels.named(MODE):
+        if not is_mode:
             for sets in (siblings, labels.groups):
                 total, parts = (np.bincount(sets, sums * ~twice * own)[sets] for own in (is_total, ~is_total))
                 twice |= is_total & np.isclose(total, parts, rtol=0.001)
@@ -55,9 +56,8 @@ def _covers_siblings(codes: np.ndarray, blank: np.ndarray, siblings: np.ndarray,
     covers = tested & (np.isclose(amounts, rest, rtol=1e-6) | (blank[:, None] & (amounts > rest))).all(axis=1)
     digits = np.bincount(codes, covers * np.log10(amounts.clip(1)).sum(axis=1))
     n_covers = np.bincount(codes, covers)
-    return ((digits > DIGITS) & (n_covers * amounts.shape[1] > 1) & (n_covers >= 0.9 * np.bincount(codes, tested)))[
-        codes
-    ]
+    beyond_chance = (digits > DIGITS) & (n_covers * amounts.shape[1] > 1)
+    return (beyond_chance & (n_covers >= 0.9 * np.bincount(codes, tested)))[codes]
 
 
 def _beside_total(is_total: np.ndarray, sums: np.ndarray, codes: np.ndarray, sets: np.ndarray) -> np.ndarray:

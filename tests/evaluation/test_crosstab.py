@@ -6,7 +6,17 @@ import pytest
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from llpfast import BagKFold, Bags, LLPClassifier, crosstab, estimate_share, evaluate, explain
+from llpfast import (
+    BagKFold,
+    Bags,
+    LabelRegularization,
+    LLPClassifier,
+    crosstab,
+    estimate_share,
+    evaluate,
+    explain,
+    validate,
+)
 from llpfast.evaluation import Validation, ecological
 from llpfast.evaluation.margins import exact_bags, rake
 
@@ -160,3 +170,5 @@ def test_a_validation_in_place_of_its_model_gets_advice():
     for call, *more in [(crosstab, bags, groups), (estimate_share,), (evaluate, y), (explain,)]:
         with pytest.raises(TypeError, match="Pass its"):
             call(result, X, *more)
+    model = validate(LabelRegularization(), X, Bags.from_labels(y)).model
+    assert estimate_share(model, X).shares == pytest.approx(np.bincount(y) / len(y), abs=0.05)
